@@ -1,0 +1,62 @@
+"""The learners by name. Importing this compiles nothing, and does not load numba."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from controller.learners.presets import preset
+from protocol.errors import UsageError
+from protocol.spec import Spec
+
+if TYPE_CHECKING:
+    from controller.learners.base import Learner
+
+LEARNERS = {
+    "bayesian-sarsa": "bayesian_sarsa:BayesianSarsa",
+}
+
+
+def learner_class(name: str) -> type[Learner]:
+    if name not in LEARNERS:
+        raise UsageError(f"there is no learner {name!r}; choose from {', '.join(LEARNERS)}")
+    module, attribute = LEARNERS[name].split(":")
+    found: type[Learner] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return found
+
+
+def default_learner(spec: Spec) -> tuple[str, str]:
+    """The best learner for a plant, and why."""
+    return "bayesian-sarsa", "it serves any plant"
+
+
+def make_learner(
+    spec: Spec, name: str | None = None, settings: Mapping[str, Any] | None = None, seed: int = 0
+) -> Learner:
+    """A learner for a plant, with its memory reserved and its code compiled.
+
+    A learner that is asked for by name gets the papers' preset for the task, if there is one and
+    `settings` doesn't hold `preset="none"`. The other `settings` override it.
+    """
+    given = dict(settings or {})
+    wanted = given.pop("preset", "paper")
+    if wanted not in ("paper", "none"):
+        raise UsageError(f"preset cannot be {wanted!r}; choose from paper, none")
+    if name is None:
+        name = default_learner(spec)[0]
+    elif wanted == "paper":
+        given = preset(name, spec) | given
+    kind, rule = learner_class(name), str(given.get("exploration")).strip().lower()
+    if objection := _objection(kind, spec, rule):
+        able = [other for other in LEARNERS if not _objection(learner_class(other), spec, rule)]
+        raise UsageError(f"{name} {objection}. These can: {', '.join(able)}")
+    return kind(spec, given, seed)
+
+
+def _objection(kind: type[Learner], spec: Spec, rule: str) -> str | None:
+    from controller.learners.exploration import BAYESIAN, RULES
+
+    if rule in RULES[BAYESIAN:] and not kind.uncertain:
+        return f"cannot use {rule} exploration, since it keeps no measure of its uncertainty"
+    return kind.objection(spec)

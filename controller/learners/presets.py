@@ -1,0 +1,27 @@
+"""The papers' settings: the only thing that depends on a task's name."""
+
+import math
+from typing import Any
+
+from protocol.spec import Spec
+
+# Xia and Zhao give each length scale as a variance in the state's own units.
+_MOUNTAIN_CAR = {"discount": 0.99, "epsilon": 0.6, "epsilon_decay": 0.96}
+_PUDDLE_WORLD = _MOUNTAIN_CAR | {"discount": 0.98}
+_GAUSSIAN_PROCESS = {"threshold": 1e-3, "noise": 0.02, "prior_mean": 0.0}
+
+PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("bayesian-sarsa", "mountain-car"): _MOUNTAIN_CAR
+    | _GAUSSIAN_PROCESS
+    | {"length_scale": (math.sqrt(0.1) / 1.7, math.sqrt(0.007) / 0.14)},
+    ("bayesian-sarsa", "puddle-world"): _PUDDLE_WORLD | _GAUSSIAN_PROCESS | {"length_scale": math.sqrt(0.05)},
+}
+
+# A task's state count, dimensions and actions. A plant that only shares its name gets no preset.
+_SHAPES = {"mountain-car": (0, 2, 3), "puddle-world": (0, 2, 4)}
+
+
+def preset(learner: str, spec: Spec) -> dict[str, Any]:
+    if _SHAPES.get(spec.name) != (spec.states, spec.dimensions, spec.actions):
+        return {}
+    return PRESETS.get((learner, spec.name), {})

@@ -1,0 +1,1 @@
+"""The compiled building blocks that learners share."""

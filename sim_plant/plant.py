@@ -1,0 +1,21 @@
+"""What a plant written in Python looks like."""
+
+from typing import Any, Protocol
+
+from protocol.spec import Spec
+
+
+class Plant(Protocol):
+    """Gymnasium's `reset` and `step`, with a spec in place of spaces.
+
+    A state is a sequence of numbers, or an integer where the spec has a state count. A plant may
+    also have `go_safe()`, `actuate(action)` and `fault`: see docs/python-api.md.
+    """
+
+    spec: Spec
+
+    def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. The seed is given the first time only."""
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Returns the state, the reward, terminated, truncated and a dict of extras."""
