@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 LEARNERS = {
     "bayesian-sarsa": "bayesian_sarsa:BayesianSarsa",
+    "lspi": "lspi:Lspi",
+    "adfq": "adfq:Adfq",
+    "adfq-numeric": "adfq_numeric:AdfqNumeric",
+    "ktd-q": "ktd_q:KtdQ",
+    "q-learning": "q_learning:QLearning",
 }
 
 
