@@ -1,7 +1,9 @@
 """What a plant written in Python looks like."""
 
+import traceback
 from typing import Any, Protocol
 
+from protocol.errors import TickwiseError
 from protocol.spec import Spec
 
 
@@ -19,3 +21,10 @@ class Plant(Protocol):
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Returns the state, the reward, terminated, truncated and a dict of extras."""
+
+
+def blame(doing: str, error: Exception) -> TickwiseError:
+    """One line about an error in a user's own code, with the place where it was raised."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
+    return TickwiseError(f"{doing} failed with {type(error).__name__}: {error}{where}")

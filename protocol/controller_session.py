@@ -1,0 +1,172 @@
+"""The controller's side of the session rules. It does no I/O, and is handed the time."""
+
+import math
+import secrets
+import struct
+from typing import NamedTuple
+
+from protocol.errors import BadMessage, PeerError
+from protocol.messages import (
+    BUSY,
+    FAULT,
+    FIRST,
+    LAST,
+    RESETTING,
+    RUNNING,
+    TICK_MASK,
+    UNKNOWN,
+    VERSION,
+    Action,
+    Hello,
+    Message,
+    Open,
+    Run,
+    State,
+    Status,
+)  # fmt: skip
+from protocol.plant_session import LEASE
+from protocol.spec import Spec
+from protocol.text import plain
+
+KEEP_ALIVE = 0.1
+SILENCE = 0.5
+"""With no word for this long, the link is shown as lost."""
+
+
+class Reading(NamedTuple):
+    """A state that is new and valid. Its numbers are float32 values, however the plant sent them."""
+
+    tick: int
+    state: tuple[float, ...]
+    """One number on a discrete plant."""
+    reward: float
+    action: int
+    age: int
+    flags: int
+    round_trip_us: int
+    late_us: int
+    steps: int
+    """The plant's steps since the reading before: 0 at an episode's start, and over 1 across lost states."""
+
+
+class ControllerSession:
+    """Give it each message with `receive`, and send what `advance` returns whenever the time is `due`.
+
+    It takes the plant's lease at once, but the plant stays still until `start` is called.
+    """
+
+    def __init__(self) -> None:
+        self.hello: Hello | None = None  # From the plant's latest greeting.
+        self.spec: Spec | None = None
+        self.granted = False
+        self.started = False
+        self.reconnects = 0
+        self.heard_at = -math.inf
+        self.status = Status(0, RUNNING, "")
+        self._renew()
+
+    def _renew(self) -> None:
+        self.token = 1 + secrets.randbelow(2**32 - 1)
+        self.granted = False
+        self.due = -math.inf
+        self._refused_since = math.inf
+        self._tick: int | None = None  # Of the newest state.
+        self._read: int | None = None  # Of the newest valid state in this episode.
+        self._answer: Action | None = None
+        self._repeat = False
+
+    def start(self) -> None:
+        self.started, self.due = True, -math.inf
+
+    def condition(self, now: float) -> str:
+        """The link's state, in a few words."""
+        if self.status.code == RESETTING and self.granted:
+            return "resetting"  # A plant that blocks in its reset is silent meanwhile.
+        if now - self.heard_at > SILENCE:
+            return "lost" if self.hello else "waiting"
+        if self.status.code == FAULT:
+            return f"fault: {plain(self.status.text[:100])}"
+        return "up" if self.granted else "connecting"
+
+    def advance(self, now: float) -> Message | None:
+        self.due = now + KEEP_ALIVE
+        if self._repeat:
+            self._repeat = False
+            return self._answer
+        return Run(self.token) if self.granted and self.started else Open(VERSION, self.token)
+
+    def answer(self, tick: int, action: int, now: float) -> Action:
+        self.due, self._repeat = now + KEEP_ALIVE, False
+        self._answer = answer = Action(self.token, tick, action)
+        return answer
+
+    def receive(self, message: Message, now: float) -> Reading | None:
+        if message.session != self.token:
+            return None
+        self.heard_at = now
+        if type(message) is State:
+            return self._read_state(message) if self.granted else None
+        if type(message) is Hello:
+            self._greet(message)
+        elif type(message) is not Status:
+            raise BadMessage(f"only a controller sends {type(message).__name__.upper()}; does the link echo?")
+        elif message.code == UNKNOWN:  # The plant restarted, or our lease lapsed.
+            self.reconnects += self._tick is not None
+            self.status = message
+            self._renew()
+        elif message.code == BUSY:
+            self._refused_since = min(self._refused_since, now)
+            if now - self._refused_since > 2 * LEASE:
+                raise PeerError("the plant is busy with another controller")
+        else:
+            self.status = message
+        return None
+
+    def _greet(self, hello: Hello) -> None:
+        if self.granted:
+            return
+        spec = hello.spec()
+        if self.spec and (misfit := self.spec.misfit(spec)):
+            raise PeerError(f"the plant came back with {misfit}")
+        self.hello, self.spec, self.granted = hello, spec, True
+        self._numbers = struct.Struct(f"<{spec.dimensions + 1}f")
+        if self.started:
+            self.due = -math.inf
+
+    def _read_state(self, message: State) -> Reading | None:
+        _, tick, state, reward, action, age, flags, round_trip_us, late_us = message
+        if self._tick is not None and not 0 < (tick - self._tick) & TICK_MASK <= TICK_MASK >> 1:
+            if self._answer and self._answer.tick == tick == self._tick:
+                self._repeat, self.due = True, -math.inf
+            return None
+        assert self.spec
+        assert self.hello
+        try:
+            if self.spec.states:
+                if type(state) is not int or not 0 <= state < self.spec.states:
+                    raise BadMessage(f"a state is not a whole number from 0 to {self.spec.states - 1}")
+                state = (state,)
+            try:
+                numbers = self._numbers.unpack(self._numbers.pack(*state, reward))  # type: ignore[misc]
+            except (struct.error, OverflowError, TypeError):
+                raise BadMessage(f"a state is not {self.spec.dimensions} numbers within float32") from None
+            if not math.isfinite(sum(numbers)):
+                raise BadMessage("a state or reward is NaN or infinite")
+            if not 0 <= action < self.spec.actions:
+                raise BadMessage(f"a state names action {action}, and there are {self.spec.actions}")
+            if tick >> 16 or (age | flags | round_trip_us | late_us) >> 32:
+                raise BadMessage("a state's tick, age, flags or times are out of range")
+        except BadMessage:
+            # A plant that waits for an answer is told to hold its action, or it would wait for ever.
+            if self._answer and not flags & FIRST and (flags & LAST or not self.hello.period_us):
+                self._tick, self._answer = tick & TICK_MASK, self._answer._replace(tick=tick & TICK_MASK)
+                self._repeat, self.due = True, -math.inf
+            raise
+        if flags & FIRST or self._read is None:
+            steps, flags = 0, (flags | FIRST) & ~LAST
+            self.status = Status(self.token, RUNNING, "")
+        else:
+            steps = (tick - self._read) & TICK_MASK
+        self._tick, self._read = tick, None if flags & LAST else tick
+        values = (tick, numbers[:-1], numbers[-1], action, age, flags & 0xFF, round_trip_us, late_us, steps)
+        return tuple.__new__(Reading, values)  # type: ignore[return-value]

@@ -1,0 +1,226 @@
+"""The plant's side of the session rules. It does no I/O, and is handed its clock."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from protocol.errors import BadMessage
+from protocol.messages import (
+    BUSY,
+    FAULT,
+    FIRST,
+    LAST,
+    RESETTING,
+    RUNNING,
+    TERMINATED,
+    TICK_MASK,
+    TRUNCATED,
+    UNKNOWN,
+    VERSION,
+    WATCHDOG,
+    Action,
+    Bye,
+    Hello,
+    Message,
+    Open,
+    Run,
+    State,
+    Status,
+)  # fmt: skip
+from protocol.spec import Spec
+
+LEASE = 0.75
+WATCHDOG_SECONDS, WATCHDOG_TICKS = 0.1, 5
+SLOWEST_REPEAT, FASTEST_REPEAT = 0.1, 0.002
+FAULT_POLL = 0.02
+
+# Phases. In the two that await an answer, and in lockstep, the newest state is repeated.
+IDLE, WILL_RESET, ABOUT_TO_RESET, AWAITS_FIRST, TICKING, AWAITS_LAST = range(6)
+
+
+class Device(Protocol):
+    """The thing that a session drives."""
+
+    spec: Spec
+    stepped: bool
+    """True if it moves only inside `sense`, as a simulation does; False if it moves all the time."""
+
+    def reset(self) -> Any: ...
+    def actuate(self, action: int) -> None: ...
+    def sense(self, action: int) -> tuple[Any, float, bool, bool, int]:
+        """Given the action that drove the interval: state, reward, terminated, truncated, action applied."""
+
+    def go_safe(self) -> None: ...
+    def fault(self) -> str | None: ...
+
+
+class PlantSession:
+    """Give it each message with `receive`, and call `advance` whenever the time is `due`.
+
+    `period` is 0 for lockstep. With `delay_ticks`, each action waits that many ticks before it drives.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        period: float,
+        clock: Callable[[], float],
+        watchdog: float = WATCHDOG_SECONDS,
+        delay_ticks: int = 0,
+    ) -> None:
+        self.device, self.period, self.clock, self.delay_ticks = device, period, clock, delay_ticks
+        self.watchdog_ticks = 0
+        if period:
+            self.watchdog_ticks = max(math.ceil(watchdog / period - 1e-9), WATCHDOG_TICKS) + delay_ticks
+        self.owner: int | None = None
+        self.phase = IDLE
+        self.deadline = math.inf  # Of the next tick, repeat or reset.
+        self.sent_at = 0.0  # When the newest state first went out.
+        self._lease_ends = math.inf
+        self._tick = self._first_tick = 0  # These never wrap; only what is sent does.
+        self._answered = -1  # The newest tick that has an answer.
+        self._answers: deque[tuple[int, int, float]] = deque()  # Tick, action and time of arrival.
+        self._round_trip = 0.0  # Not yet reported.
+        self._repeat_after = self._usual_repeat = SLOWEST_REPEAT
+        self._state: State | None = None
+
+    @property
+    def due(self) -> float:
+        return min(self.deadline, self._lease_ends)
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self.phase >= AWAITS_FIRST and self._answered < self._tick
+
+    def receive(self, message: Message) -> Message | None:
+        """Returns the reply for the sender, if there is one."""
+        now = self.clock()
+        if type(message) is Open:
+            if message.version == VERSION:
+                if self.owner not in (None, message.session):
+                    return Status(message.session, BUSY, "")
+                self.owner, self._lease_ends = message.session, now + LEASE
+            return Hello.of(self.device.spec, message.session, self.period, self.watchdog_ticks)
+        if message.session != self.owner:
+            return Status(message.session, UNKNOWN, "") if type(message) in (Run, Action) else None
+        self._lease_ends = now + LEASE
+        if type(message) is Action:
+            self._take(message, now)
+        elif type(message) is Run:
+            if self.phase == IDLE:
+                self.phase, self.deadline = WILL_RESET, now
+            return self._status()
+        elif type(message) is Bye:
+            self.release()
+        else:
+            raise BadMessage(f"only a plant sends {type(message).__name__.upper()}")
+        return None
+
+    def advance(self) -> Message | None:
+        """Do what is due. Returns a message for the owner, if there is one."""
+        now = self.clock()
+        if now >= self._lease_ends:
+            self.release()
+        if now < self.deadline:
+            return None
+        if self.phase == WILL_RESET:  # The reset may block, so the controller is told first.
+            if self.device.fault():
+                self.deadline = now + FAULT_POLL
+                return None
+            self.phase = ABOUT_TO_RESET
+            return self._status()
+        if self.phase == ABOUT_TO_RESET:
+            state = self.device.reset()
+            self._lease_ends = self.clock() + LEASE
+            self.phase, self._first_tick = AWAITS_FIRST, self._tick + 1
+            self._answered = self._tick
+            self._answers.clear()
+            return self._announce(state, 0.0, 0, 0, FIRST, 0.0)
+        if self.phase == TICKING and (self.period or self._answered == self._tick):
+            return None if self._stopped_by_fault(now) else self._next_tick(now)
+        self._repeat_after = min(2 * self._repeat_after, SLOWEST_REPEAT)
+        self.deadline = now + self._repeat_after
+        return self._state
+
+    def release(self) -> None:
+        """Go safe, and wait for a new controller."""
+        if self.phase != IDLE:
+            self.device.go_safe()
+        self.owner, self.phase, self.deadline, self._lease_ends = None, IDLE, math.inf, math.inf
+
+    def _status(self) -> Status:
+        assert self.owner is not None
+        if fault := self.device.fault():
+            return Status(self.owner, FAULT, fault[:100])
+        return Status(self.owner, RUNNING if self.phase >= AWAITS_FIRST else RESETTING, "")
+
+    def _stopped_by_fault(self, now: float) -> bool:
+        if not self.device.fault():
+            return False
+        self.device.go_safe()
+        self.phase, self.deadline = WILL_RESET, now
+        return True
+
+    def _take(self, message: Action, now: float) -> None:
+        if not 0 <= message.action < self.device.spec.actions:
+            raise BadMessage(f"there is no action {message.action}")
+        lag = (self._tick - message.tick) & TICK_MASK
+        if self.phase < AWAITS_FIRST or self._tick - lag <= self._answered:
+            return  # A repeat, one that was overtaken, or one for an earlier episode.
+        if self.phase == AWAITS_LAST:
+            if lag == 0:
+                self.phase, self.deadline = WILL_RESET, now
+            return
+        if self._stopped_by_fault(now):
+            return
+        self._answered = self._tick - lag
+        self._answers.append((self._answered, message.action, now))
+        self._round_trip = now - self.sent_at + lag * self.period
+        if self._repeat_after == self._usual_repeat or self._usual_repeat == SLOWEST_REPEAT:
+            self._usual_repeat = min(max(4 * self._round_trip, FASTEST_REPEAT), SLOWEST_REPEAT)
+        else:  # It took a repeat, so the round trip says little.
+            self._usual_repeat = min(1.25 * self._usual_repeat, SLOWEST_REPEAT / 2)
+        self.device.actuate(message.action)
+        if self.phase == AWAITS_FIRST or not self.period:
+            self.phase, self.deadline = TICKING, now + self.period
+
+    def _next_tick(self, now: float) -> State:
+        # A device that moves all the time was mostly driven by what it held in the middle of the interval.
+        latest = math.inf if self.device.stepped or not self.period else (self.sent_at + now) / 2
+        answers = self._answers
+        while len(answers) > 1 and answers[1][0] <= self._tick - self.delay_ticks and answers[1][2] <= latest:
+            answers.popleft()
+        state, reward, terminated, truncated, applied = self.device.sense(answers[0][1])
+        flags = TERMINATED if terminated else TRUNCATED if truncated or self.device.fault() else 0
+        if self.period and self._tick + 1 - self._answered > self.watchdog_ticks and not terminated:
+            flags = TRUNCATED | WATCHDOG
+        late = now - self.deadline if self.period else 0.0
+        if flags:
+            self.device.go_safe()
+            self.phase = AWAITS_LAST
+        return self._announce(state, reward, applied, self._tick + 1 - answers[0][0], flags, late)
+
+    def _announce(self, state: Any, reward: float, action: int, age: int, flags: int, late: float) -> State:
+        assert self.owner is not None
+        self._tick += 1
+        round_trip_us, self._round_trip = math.ceil(self._round_trip * 1e6), 0.0
+        self._state = State(
+            self.owner,
+            self._tick & TICK_MASK,
+            state,
+            reward,
+            action,
+            age,
+            flags,
+            round_trip_us,
+            int(late * 1e6),
+        )
+        self.sent_at = self.clock()
+        if self.period and not flags & (FIRST | LAST):
+            # After a stall, skip deadlines so that this state still has half a period for its answer.
+            self.deadline += self.period * max(1, math.ceil(late / self.period + 0.5))
+        else:
+            self._repeat_after = self._usual_repeat
+            self.deadline = self.sent_at + self._repeat_after
+        return self._state

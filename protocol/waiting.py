@@ -1,0 +1,53 @@
+"""Waiting for a message: asleep where there is time, and spinning where waking would be too slow."""
+
+import math
+import os
+import time
+from time import perf_counter as clock
+
+from protocol.links.base import Link
+
+SPIN_CHOICES = ("auto", "always", "never")
+_MARGIN = 0.0003  # Covers a sleeper's usual lateness.
+_FAST = 0.00101  # At this period and below, a single slow wake-up is a missed tick.
+_yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+class Waiter:
+    def __init__(self, link: Link, spin: str = "auto") -> None:
+        self.link, self._spin = link, spin
+        self._crowded_at = self._sleep_until = -math.inf
+        self.waited = False
+        """Whether the last message had to be waited for. If not, more may be queued behind it."""
+        self.adapt(0.0)
+
+    def adapt(self, period: float) -> None:
+        """Set how long to spin on either side of an expected event."""
+        self.margin = {"always": math.inf, "never": 0.0}.get(self._spin, _MARGIN)
+        if self._spin == "auto" and 0 < period <= _FAST:
+            # Linux stops a real-time thread that never sleeps for 50 ms in every second.
+            real_time = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
+            self.margin = period / 5 if real_time else 2 * period
+
+    def wait(self, until: float, expected: float) -> bytes | None:
+        """The next message, or None once it is `until`. Spins while the time is near `expected`."""
+        receive = self.link.receive
+        payload = receive(0.0)
+        self.waited = payload is None
+        start, end = max(expected - self.margin, self._sleep_until), expected + self.margin
+        while payload is None and (now := clock()) < until:
+            if not start <= now < end:
+                payload = receive((min(start, until) if now < start else until) - now)
+                continue
+            _yield()  # ZeroMQ's own thread may need this core.
+            if clock() - now > 0.001:
+                start = max(start, self._note_crowding(now))
+            payload = receive(0.0)
+        return payload
+
+    def _note_crowding(self, now: float) -> float:
+        """Where other programs want the core, a yield costs a whole time slice and sleeping is quicker."""
+        if now - self._crowded_at < 0.01 and self._spin == "auto":
+            self._sleep_until = now + 0.1
+        self._crowded_at = max(now, self._sleep_until)
+        return self._sleep_until

@@ -1,0 +1,3 @@
+from sim_plant.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""A Python plant, as the session rules see it."""
+
+import random
+from typing import Any
+
+from protocol.errors import TickwiseError, UsageError
+from sim_plant.plant import Plant, blame
+
+_APPLIED = "applied_action"
+
+
+class PlantDevice:
+    """`noise` is the sensor noise's standard deviation, as a share of each dimension's range."""
+
+    def __init__(self, plant: Plant, seed: int, noise: float = 0.0) -> None:
+        self.plant, self.spec = plant, plant.spec
+        self.stepped = not hasattr(plant, "actuate")
+        self._seed: int | None = seed
+        if noise and self.spec.discrete:
+            raise UsageError(f"--noise is for continuous states, and those of {self.spec.name} are discrete")
+        self._noise = [noise * (high - low) for low, high in zip(self.spec.low, self.spec.high, strict=True)]
+        self._gauss = random.Random(f"noise {seed}").gauss if noise else None
+
+    def reset(self) -> Any:
+        seed, self._seed = self._seed, None
+        try:
+            state, _ = self.plant.reset(seed=seed)
+            return self._measure(state)
+        except Exception as error:
+            raise blame("the plant's reset(seed=...), which must return (state, info),", error) from error
+
+    def actuate(self, action: int) -> None:
+        if not self.stepped:
+            self._call("actuate", action)
+
+    def sense(self, action: int) -> tuple[Any, float, bool, bool, int]:
+        try:
+            state, reward, terminated, truncated, extras = self.plant.step(action)
+            if extras and _APPLIED in extras:
+                action = int(extras[_APPLIED])
+            return self._measure(state), float(reward), bool(terminated), bool(truncated), action
+        except Exception as error:
+            doing = "the plant's step, which must return (state, reward, terminated, truncated, info),"
+            raise blame(doing, error) from error
+
+    def go_safe(self) -> None:
+        self._call("go_safe")
+
+    def close(self) -> None:
+        self._call("close")
+
+    def fault(self) -> str | None:
+        fault = getattr(self.plant, "fault", None)
+        return fault if isinstance(fault, str) else None
+
+    def _call(self, method: str, *arguments: Any) -> None:
+        try:
+            if hasattr(self.plant, method):
+                getattr(self.plant, method)(*arguments)
+        except Exception as error:
+            raise blame(f"the plant's {method}", error) from error
+
+    def _measure(self, state: Any) -> Any:
+        if self.spec.states:
+            if not 0 <= state < self.spec.states:
+                raise TickwiseError(f"its state is {state}, and it has {self.spec.states}, counted from 0")
+            return int(state)
+        if len(state) != len(self._noise):
+            raise TickwiseError(f"its state has {len(state)} numbers, and its bounds {len(self._noise)}")
+        if self._gauss:
+            return tuple(self._gauss(float(x), spread) for x, spread in zip(state, self._noise, strict=True))
+        return tuple(map(float, state))
