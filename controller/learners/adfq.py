@@ -15,11 +15,20 @@ from controller.learners.tabular import TABLE_SETTINGS, Table, Tabular, has_prio
 from controller.numerics.compiling import inlined
 from controller.numerics.memory import Array, Reserve
 
-BELIEF_SETTINGS = TABLE_SETTINGS | {
-    "prior_variance": Setting(100, "every variance at the start, in reward units²", low=1e-12, high=1e12),
-    "noise": Setting(1e-3, "added to each target's variance, in reward units²", low=0, high=1e12, live=True),
-    "variance_floor": Setting(1e-4, "the least variance, in reward units²", low=1e-30, high=1e12, live=True),
-}
+
+def belief_settings(prior: float, noise: float, floor: float) -> dict[str, Setting]:
+    """The settings of both ADFQ learners, with these defaults."""
+    return TABLE_SETTINGS | {
+        "prior_variance": Setting(
+            prior, "every variance at the start, in reward units²", low=1e-12, high=1e12
+        ),
+        "noise": Setting(
+            noise, "the variance of a target's noise, in reward units²", low=0, high=1e12, live=True
+        ),
+        "variance_floor": Setting(
+            floor, "the least variance, in reward units²", low=1e-15, high=1e12, live=True
+        ),
+    }
 
 
 class Mixture(NamedTuple):
@@ -51,22 +60,22 @@ def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> Non
 
 
 @inlined
-def write_targets(m: Memory, ex: Explorer, t: Transition, pair: int) -> int:
+def write_targets(m: Memory, ex: Explorer, t: Transition, pair: int, noise: float) -> int:
     """N(r + γμ_b, γ²σ_b² + noise) for each next action b. Returns their count: 1 on termination."""
     following, count = row(m.table, t.next_state), m.table.actions if t.discount else 1
     for b in range(count):
         error = t.reward + t.discount * value(m.table, following + b) - value(m.table, pair)
         m.scratch.target[b] = error / reward_unit(ex)
-        m.scratch.target_variance[b] = max(t.discount**2 * m.variance[following + b] + m.noise, 1e-30)
+        m.scratch.target_variance[b] = max(t.discount**2 * m.variance[following + b] + noise, 1e-20)
     return count
 
 
 @inlined
-def component(m: Memory, pair: int, b: int) -> tuple[float, float, float]:
+def component(s: Mixture, b: int, prior_variance: float) -> tuple[float, float, float]:
     """The log density of target b's TD error, and its inverse-variance average with the prior."""
-    error, spread = m.scratch.target[b], m.variance[pair] + m.scratch.target_variance[b]
-    share = m.variance[pair] / spread
-    return -0.5 * (error**2 / spread + math.log(spread)), share * error, share * m.scratch.target_variance[b]
+    error, spread = s.target[b], prior_variance + s.target_variance[b]
+    share = prior_variance / spread
+    return -0.5 * (error**2 / spread + math.log(spread)), share * error, share * s.target_variance[b]
 
 
 @inlined
@@ -94,9 +103,9 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     if not has_prior(m.table, t.reward):
         return
     s, pair = m.scratch, row(m.table, t.state) + t.action
-    count = write_targets(m, ex, t, pair)
+    count = write_targets(m, ex, t, pair, m.noise)
     for b in range(count):
-        s.log_weight[b], s.mean[b], s.variance[b] = component(m, pair, b)
+        s.log_weight[b], s.mean[b], s.variance[b] = component(s, b, m.variance[pair])
         for other in range(count):
             if other != b and s.target[other] > s.mean[b]:
                 s.log_weight[b] += m.log_heaviside
@@ -106,7 +115,7 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
 class Adfq(Tabular):
     name = "adfq"
     uncertain = True
-    SETTINGS = BELIEF_SETTINGS | {
+    SETTINGS = belief_settings(prior=100, noise=1e-3, floor=1e-4) | {
         "heaviside": Setting(
             1e-20, "multiplies a component's weight for each target above it", low=1e-300, high=1, live=True
         ),

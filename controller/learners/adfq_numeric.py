@@ -1,7 +1,9 @@
 """ADFQ-Numeric (Jeong and Lee): the mean and variance of the true posterior, by integration.
 
-Component b is its Gaussian times the chance Φ that every other target lies below q. Their widths
-can differ a thousandfold, so each component has a grid of its own, with a fixed count of points.
+The integral is over y, the best of the targets. Component b is its Gaussian times the chance Φ that
+every other target lies below y. Their widths can differ a thousandfold, so each component has a grid
+of its own, with a fixed count of points. The value is y plus noise, which all targets share: noise
+drawn for each would raise their maximum, and so every value, at each step.
 """
 
 import math
@@ -43,14 +45,13 @@ def _peak(s: Mixture, count: int, b: int, mean: float, variance: float) -> float
 
 
 @compiled
-def _lay_grid(m: Memory, pair: int, count: int, b: int, points: int) -> None:
+def _lay_grid(s: Mixture, prior_variance: float, count: int, b: int, points: int) -> None:
     """Write component b as weighted points.
 
     A narrow Φ cuts the component off from below, so fine detail lies only near the grid's lower
     end. The points are spaced as sinh, closest there.
     """
-    s = m.scratch
-    log_weight, mean, variance = component(m, pair, b)
+    log_weight, mean, variance = component(s, b, prior_variance)
     peak, finest = _peak(s, count, b, mean, variance), math.sqrt(variance)
     low, high = -REACH * finest, (REACH + 1.0) * finest  # From the peak.
     for other in range(count):
@@ -63,12 +64,12 @@ def _lay_grid(m: Memory, pair: int, count: int, b: int, points: int) -> None:
     log_weight += math.log(scale * stride / math.sqrt(variance))
     for i in range(points):
         growth = math.exp(i * stride)
-        q = peak + (low + scale * 0.5 * (growth - 1.0 / growth))
-        density = math.log(growth + 1.0 / growth) - 0.5 * (q - mean) ** 2 / variance
+        y = peak + (low + scale * 0.5 * (growth - 1.0 / growth))
+        density = math.log(growth + 1.0 / growth) - 0.5 * (y - mean) ** 2 / variance
         for other in range(count):
             if other != b:
-                density += _log_cdf((q - s.target[other]) / math.sqrt(s.target_variance[other]))
-        s.mean[b * points + i], s.log_weight[b * points + i] = q, log_weight + density
+                density += _log_cdf((y - s.target[other]) / math.sqrt(s.target_variance[other]))
+        s.mean[b * points + i], s.log_weight[b * points + i] = y, log_weight + density
 
 
 @compiled
@@ -76,18 +77,21 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     if not has_prior(m.table, t.reward):
         return
     s, pair = m.scratch, row(m.table, t.state) + t.action
-    count, points = write_targets(m, ex, t, pair), len(s.mean) // m.table.actions
+    count, points = write_targets(m, ex, t, pair, 0.0), len(s.mean) // m.table.actions
+    spread = m.variance[pair] + m.noise
     for b in range(count):
-        _lay_grid(m, pair, count, b, points)
+        _lay_grid(s, spread, count, b, points)
     mean = average(s.log_weight, count * points, s.mean)
     for i in range(count * points):
         s.variance[i] = (s.mean[i] - mean) ** 2
-    believe(m, ex, pair, mean, average(s.log_weight, count * points, s.variance))
+    share, variance = m.variance[pair] / spread, average(s.log_weight, count * points, s.variance)
+    believe(m, ex, pair, share * mean, share * m.noise + share**2 * variance)
 
 
 class AdfqNumeric(adfq.Adfq):
     name = "adfq-numeric"
-    SETTINGS = adfq.BELIEF_SETTINGS | {
+    # The mean of a maximum lies about a deviation above its parts, so broad beliefs inflate every value.
+    SETTINGS = adfq.belief_settings(prior=1e-4, noise=1e-6, floor=1e-6) | {
         "points": Setting(64, "the size of the grid, for each next action", int, 16, 4096, live=True),
     }
 

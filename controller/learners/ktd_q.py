@@ -113,9 +113,12 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
 class KtdQ(Tabular):
     name = "ktd-q"
     uncertain = True
+    # A broad prior swamps the max: sigma points lie √n deviations out, far past the gaps between values.
     SETTINGS = TABLE_SETTINGS | {
-        "prior_variance": Setting(10, "every variance at the start, in reward units²", low=1e-12, high=1e12),
-        "noise": Setting(1, "the variance of a reward, in reward units²", low=1e-12, high=1e12, live=True),
+        "prior_variance": Setting(
+            1e-4, "every variance at the start, in reward units²", low=1e-12, high=1e12
+        ),
+        "noise": Setting(1e-6, "the variance of a reward, in reward units²", low=1e-12, high=1e12, live=True),
         "kappa": Setting(1, "κ, the weight of the central sigma point", low=0, high=1e6, live=True),
     }
     memory: Memory

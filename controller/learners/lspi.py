@@ -123,7 +123,7 @@ class Lspi(Learner):
             _centres, "how many bases lie along each dimension", int, 2, 4096, per_dimension=True
         ),
         "width": Setting(0.6, "a basis's standard deviation, as a share of their spacing", low=0.1, high=10),
-        "ridge": Setting(1e-2, "δ: A starts as δI, which pulls the weights towards 0", low=1e-9, high=1e9),
+        "ridge": Setting(0.1, "δ: A starts as δI, which pulls the weights towards 0", low=1e-9, high=1e9),
     }
     memory: Memory
 
