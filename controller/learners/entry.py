@@ -46,6 +46,11 @@ def evaluate(m: Any, ex: Explorer, state: Array, with_deviation: bool) -> None:
 
 
 @inlined
+def embolden(m: Any, ex: Explorer, state: Array) -> None:
+    """After `evaluate`, raise the means of actions that are worth trying. A greedy choice skips this."""
+
+
+@inlined
 def update(m: Any, ex: Explorer, t: Transition) -> None:
     """Learn from one transition, in bounded time."""
     raise NotImplementedError
@@ -103,6 +108,7 @@ def run(parts: tuple[Any, Explorer, Inputs], op: int, action: int, reward: float
             foresee(m, io.landing, io.in_flight[i])
         evaluate(m, ex, io.landing, op == EVALUATE or (op <= STEP and needs_deviation(ex)))
         if op <= STEP:
+            embolden(m, ex, io.landing)
             chosen = choose(ex)
     if learns:
         note_step(ex, reward)

@@ -131,6 +131,34 @@ def decay(builder: Any, x: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", x, constant(100.0)), value, constant(0.0))
 
 
+@_instruction(_LANES, _LANES)
+def floor(builder: Any, x: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.floor.v8f64"), [x])
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def at_least(builder: Any, a: Any, b: Any) -> Any:
+    """1 where a >= b, and 0 elsewhere."""
+    return builder.uitofp(builder.fcmp_ordered(">=", a, b), _DOUBLES)
+
+
+@_instruction(_LANES, None, types.intp, _LANES)
+def gather(builder: Any, data: Any, at: Any, offsets: Any) -> Any:
+    """The elements at `at` plus each lane's offset, which is a whole number below 2^31."""
+    start, value = builder.gep(data, [at]), ir.Constant(_DOUBLES, None)
+    whole = builder.fptosi(offsets, ir.VectorType(_INDEX, WIDTH))
+    for lane in map(_INDEX, range(WIDTH)):
+        element = builder.load(builder.gep(start, [builder.extract_element(whole, lane)]))
+        value = builder.insert_element(value, element, lane)
+    return value
+
+
 def _define_operator(symbol: Any, name: str) -> None:
     apply = _instruction(_LANES, _LANES, _LANES)(lambda builder, a, b: getattr(builder, name)(a, b))
     options = {"_nrt": False, "forceinline": True}
