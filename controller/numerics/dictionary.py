@@ -200,3 +200,12 @@ def admit(d: Dictionary, group: int, x: Array, phi: Array, unexplained: float) -
     d.sizes[group] += 1
     d.used[POINTS] += 1
     return int(tile * WIDTH + lane)
+
+
+@inlined
+def empty(d: Dictionary) -> None:
+    """Remove every point."""
+    d.points[:] = _FAR
+    d.inverse[: d.used[BLOCKS] * TILE] = 0.0
+    d.sizes[:] = 0
+    d.used[:] = 0
