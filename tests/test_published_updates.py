@@ -159,7 +159,7 @@ def test_values_learned_from_random_actions_match_dynamic_programming(name):
 
 def test_bayesian_sarsa_learns_the_values_of_the_policy_that_it_is_shown():
     learner, plant = make_learner(Loop.spec, "bayesian-sarsa", PLAIN), Loop()
-    for _, state, action in itertools.product(range(1000), range(9), range(2)):
+    for _, state, action in itertools.product(range(5000), range(9), range(2)):
         plant.state = state
         following, reward, *_ = plant.step(action)
         learner.learn(state, action, reward, following, 1)
