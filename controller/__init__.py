@@ -1,0 +1,28 @@
+"""tickwise's controller. docs/python-api.md describes what may be relied on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from controller.learners import LEARNERS, make_learner
+from protocol.spec import Spec
+
+if TYPE_CHECKING:
+    from controller.learners.base import Learner
+
+__all__ = ["LEARNERS", "Spec", "load_learner", "make_learner", "save_learner"]
+
+
+def save_learner(learner: Learner, path: str | Path) -> None:
+    """Write a checkpoint, atomically."""
+    from controller import checkpoint, save_file
+
+    with save_file.claim(Path(path)):
+        checkpoint.save_learner(learner, path)
+
+
+def load_learner(path: str | Path) -> Learner:
+    from controller import checkpoint
+
+    return checkpoint.load_learner(path)

@@ -30,11 +30,25 @@ class Connection:
     def rejected(self) -> int:
         return self.invalid + self.link.damaged
 
-    def greet(self, patience: float | None = None, say: Callable[[str], None] = lambda _: None) -> Hello:
-        """Take the plant's lease and return its hello. The plant does not move yet."""
+    @property
+    def may_be_behind(self) -> bool:
+        """Whether a newer state may be queued behind the last reading."""
+        return bool(self.period) and (not self.waiter.waited or self.link.has_more)
+
+    def greet(
+        self,
+        patience: float | None = None,
+        say: Callable[[str], None] = lambda _: None,
+        watch: Callable[[], None] = lambda: None,
+    ) -> Hello:
+        """Take the plant's lease and return its hello. The plant does not move yet.
+
+        `watch` is called while waiting, and may raise to give up.
+        """
         began, told = clock(), False
         patience = self.link.patience if patience is None else patience
         while not self.session.granted:
+            watch()
             self._exchange(clock() + 0.05)
             while self.link.log:
                 say(f"plant: {self.link.log.popleft()}")

@@ -52,11 +52,16 @@ def make_learner(
         name = default_learner(spec)[0]
     elif wanted == "paper":
         given = preset(name, spec) | given
-    kind, rule = learner_class(name), str(given.get("exploration")).strip().lower()
-    if objection := _objection(kind, spec, rule):
+    check_able(name, spec, given)
+    return learner_class(name)(spec, given, seed)
+
+
+def check_able(name: str, spec: Spec, settings: Mapping[str, Any]) -> None:
+    """Refuse a learner that cannot serve the plant, and name those that can."""
+    rule = str(settings.get("exploration")).strip().lower()
+    if objection := _objection(learner_class(name), spec, rule):
         able = [other for other in LEARNERS if not _objection(learner_class(other), spec, rule)]
         raise UsageError(f"{name} {objection}. These can: {', '.join(able)}")
-    return kind(spec, given, seed)
 
 
 def _objection(kind: type[Learner], spec: Spec, rule: str) -> str | None:

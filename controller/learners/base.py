@@ -82,11 +82,11 @@ class Learner(ABC):
 
         A subclass may cut an array to the start that is in use, if the rest is as `build` left it.
         """
-        return {name: array.reshape(-1) for name, array in self._whole_arrays().items()}
+        return {name: array.reshape(-1) for name, array in self.whole_arrays().items()}
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Take on the `arrays()` of a learner with the same spec and settings. This one must be new."""
-        own = self._whole_arrays()
+        own = self.whole_arrays()
         if own.keys() != arrays.keys() or any(
             array.dtype != own[name].dtype or array.size > own[name].size for name, array in arrays.items()
         ):
@@ -94,7 +94,8 @@ class Learner(ABC):
         for name, array in arrays.items():
             own[name].reshape(-1)[: array.size] = array
 
-    def _whole_arrays(self) -> dict[str, Array]:
+    def whole_arrays(self) -> dict[str, Array]:
+        """As `arrays`, at their full size and in their own shapes."""
         return dict(lasting_arrays(self.explorer, "explorer.")) | dict(lasting_arrays(self.memory))
 
     def act(self, state: Any, in_flight: Sequence[int] = ()) -> int:

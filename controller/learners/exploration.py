@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from controller.curve import WINDOW
 from controller.learners.settings import Setting
 from controller.numerics.chance import below, generator, normal, uniform
 from controller.numerics.compiling import compiled, inlined
@@ -13,8 +14,6 @@ from protocol.spec import Spec
 RULES = ("epsilon-greedy", "boltzmann", "bayesian", "semi-bayesian", "active")
 EPSILON_GREEDY, BOLTZMANN, BAYESIAN, SEMI_BAYESIAN, ACTIVE = range(len(RULES))
 DECAYS, WINDOW_STEPS, LARGEST_REWARD = range(3)
-WINDOW = 100
-"""On a plant with no episodes, ε decays and the learning curve is cut every this many steps."""
 
 SETTINGS = {
     "exploration": Setting(RULES[0], f"the rule: {', '.join(RULES)}", choices=RULES, live=True),

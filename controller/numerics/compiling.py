@@ -1,5 +1,6 @@
 """How code is compiled. Every use of numba's private options is here."""
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +43,23 @@ def entry_point(
     function.__qualname__ = f"{template.__name__}_{digest.hexdigest()[:16]}"
     dispatcher = numba.njit(**_OPTIONS, cache=True)(function)
     return cast(Callable[..., Any], dispatcher.compile(tuple(map(numba.typeof, example))))
+
+
+@contextlib.contextmanager
+def on_compile(announce: Callable[[], None]) -> Iterator[None]:
+    """Call `announce` once, as soon as anything has to be compiled and not just loaded."""
+    waiting = [announce]
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            while waiting:
+                waiting.pop()()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def _source_files(things: list[Any], seen: set[str]) -> Iterator[str]:

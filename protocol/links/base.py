@@ -14,6 +14,8 @@ class Link(ABC):
     baud: int | None = None
     damaged = 0
     """How many frames were not whole."""
+    has_more = False
+    """Whether another message came along with the last one."""
     sender = b""
     """Who sent the newest message, on a link that has several peers."""
 
@@ -34,8 +36,11 @@ class Link(ABC):
         """Send what a bad line would make of a message; `where` is from 0 to 1."""
         self.send(payload[: int(where * len(payload))], to)
 
-    def trouble(self) -> str:
-        """The likely cause of a silence, and its cure. Raises if waiting cannot help."""
+    def trouble(self, greeted: bool = False) -> str:
+        """The likely cause of a silence, and its cure. Raises if waiting cannot help.
+
+        `greeted` says that the link has worked before.
+        """
         return f"nothing answers at {self.name}"
 
     def close(self) -> None:  # noqa: B027

@@ -62,10 +62,15 @@ class SerialLink(Link):
             if data:
                 self.bytes_received += len(data)
                 self._deframer.feed(data)
+        self.has_more = len(payloads) > 1
         return payloads.popleft() if payloads else None
 
-    def trouble(self) -> str:
+    def trouble(self, greeted: bool = False) -> str:
         name, code = self.name, self._failure.errno
+        if greeted:
+            return (
+                f"{name} has gone {'silent' if self._port else 'away, and will be reopened when it is back'}"
+            )
         if self._port is not None:
             cause = (
                 f"{name} is open but silent; check the port, the wiring, the firmware and --baud {self.baud}"

@@ -46,7 +46,7 @@ class ConnectingLink(_ZeroMQLink):
     def receive(self, timeout: float) -> bytes | None:
         return Bare.recv(self._socket) if self._readable(timeout) else None
 
-    def trouble(self) -> str:
+    def trouble(self, greeted: bool = False) -> str:
         self._endpoint.check_handshake()
         return f"no plant answers at {self.name}; start one there, or check the address and any firewall"
 

@@ -1,0 +1,41 @@
+"""The `controller` command."""
+
+import argparse
+import importlib
+import sys
+
+from protocol.command_line import run_command
+
+COMMANDS = {
+    "run": "learn on a plant, over ZeroMQ or serial",
+    "demo": "start a simulated plant, and learn on it in real time",
+    "trials": "compare learners on a task, in-process and on all cores",
+    "monitor": "watch a run's telemetry, from any machine",
+    "replay": "rebuild a learner from a recording, train another on it, or convert it to CSV",
+    "export": "write a learned policy as a C header, for a board with no computer attached",
+    "keygen": "make a key file for links and telemetry between machines",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "controller",
+        description="A controller that learns on a real plant, in real time and in fixed memory.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"controller.commands.{name}")
+            module.add_arguments(command)
+    args = parser.parse_args()
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"tickwise {version('tickwise')}")
+    elif args.command:
+        run_command("controller", lambda: module.main(args))
+    else:
+        parser.print_help(sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,90 @@
+"""The live picture of a run, drawn from a telemetry snapshot. No text in it is read as markup."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from controller.display.units import microseconds, pace, reward, share_of
+from protocol.text import plain
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_MARGIN = 12
+_TIMES = {"step": "step_us", "round trip": "round_trip_us", "tick jitter": "jitter_us"}
+
+
+def _bar(filled: float, width: int, style: str) -> Text:
+    cells = min(max(round(filled * width), filled > 0), width)
+    return Text.assemble(("━" * cells, style), ("─" * (width - cells), "bright_black"))
+
+
+def _chart(values: list[float], width: int, height: int) -> Iterator[Text]:
+    columns = min(len(values), width)
+    groups = [values[i * len(values) // columns : (i + 1) * len(values) // columns] for i in range(columns)]
+    means = [sum(group) / len(group) for group in groups]
+    low, high = min(means), max(means)
+    eighths = [1 + round((mean - low) / (high - low or 1) * (8 * height - 1)) for mean in means]
+    repeat = min(width // columns, 3)
+    for row in reversed(range(height)):
+        label = reward(high) if row == height - 1 else reward(low) if row == 0 else ""
+        cells = "".join(_BLOCKS[min(max(level - 8 * row, 0), 8)] * repeat for level in eighths)
+        yield Text.assemble((f"{label:>{_MARGIN - 2}} │", "dim"), (cells, "cyan"))
+
+
+def _learning(view: dict[str, Any], width: int, height: int) -> Iterator[Text]:
+    unit = "episode" if view["plant"]["episodic"] else "window"
+    limit = f" of {view['episode_limit']:,}" if view["episode_limit"] else ""
+    recent = "" if view["recent_return"] is None else f"; recent mean {reward(view['recent_return'])}"
+    yield Text.assemble((f"Return by {unit}", "bold"), f"  {view['episode']:,}{limit} done{recent}")
+    if view["curve"]:
+        yield from _chart(view["curve"], width - _MARGIN, height)
+    else:
+        yield from [Text(f"{'│':>{_MARGIN}}", "dim")] * height
+
+
+def _timing(view: dict[str, Any], bar_width: int) -> Iterator[Text]:
+    period = view["rate_hz"] and 1e6 / view["rate_hz"]
+    against = f"  p99 against the {microseconds(period)} tick" if period else ""
+    yield Text.assemble(
+        (f"{'Timing':<{_MARGIN}}", "bold"), (f"{'p50':>9}{'p99':>9}{'max':>9}{against}", "dim")
+    )
+    for name, key in _TIMES.items():
+        if figures := view[key]:
+            line = Text(
+                f"{name:<{_MARGIN}}"
+                + "".join(f"{microseconds(figures[n]):>9}" for n in ("p50", "p99", "max"))
+            )
+            if period:
+                used = figures["p99"] / period
+                line += Text("  ") + _bar(
+                    used, bar_width, "green" if used < 0.5 else "yellow" if used < 1 else "red"
+                )
+                line += f" {used:.0%}"
+            yield line
+
+
+def dashboard(view: dict[str, Any], width: int, height: int) -> Text:
+    width, link = min(max(width, 40), 112), plain(view["link"])
+    bar_width = max(min(width - 48, 28), 4)
+    colour = {"up": "green", "resetting": "green", "closed": "yellow"}.get(link, "red")
+    title = Text.assemble(
+        (plain(view["learner"]), "bold"), " on ", (plain(view["plant"]["name"]), "bold"),
+        f" {pace(view['rate_hz'])}   link ", (link, f"bold {colour}"), (f"   {view['seconds']:.0f} s", "dim"),
+    )  # fmt: skip
+    counts = f"{view['ticks']:,}; missed {share_of(view['missed'], view['ticks'])}"
+    counts += f", rejected {view['rejected']:,}, reconnects {view['reconnects']:,}"
+    lines = [
+        title,
+        Text(),
+        *_learning(view, width, min(max(height - 13, 2), 10)),
+        Text(),
+        *_timing(view, bar_width),
+    ]
+    lines += [Text(), Text(f"{'ticks':<{_MARGIN}}{counts}")]
+    if capacity := view["dictionary_capacity"]:
+        fill = f"{view['dictionary_size']:,} of {capacity:,} points"
+        lines.append(
+            Text(f"{'dictionary':<{_MARGIN}}{fill:<29}")
+            + _bar(view["dictionary_size"] / capacity, bar_width, "cyan")
+        )
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)

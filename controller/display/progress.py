@@ -1,0 +1,70 @@
+"""Progress on standard error: a live picture on a terminal, and plain lines in a pipe."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Self, TextIO
+
+from rich.console import Console
+from rich.live import Live
+
+from controller.display.dashboard import dashboard
+from controller.display.lines import progress_line
+
+_LINE_EVERY = 2.0
+
+
+class Progress:
+    """It writes from a thread of its own, so a paused terminal or a full pipe holds nothing up."""
+
+    def __init__(self, enabled: bool, file: TextIO | None = None) -> None:
+        self._console = Console(stderr=True, file=file, markup=False, highlight=False, emoji=False)
+        self._view: dict[str, Any] | None = None
+        self._notes: deque[str] = deque(maxlen=200)
+        self._changed, self._closing = threading.Event(), False
+        self._thread = threading.Thread(target=self._draw, daemon=True) if enabled else None
+
+    def say(self, notes: Iterable[str]) -> None:
+        self._notes.extend(notes)
+        self._changed.set()
+
+    def show(self, view: dict[str, Any]) -> None:
+        self._view = view
+        self._changed.set()
+
+    def __enter__(self) -> Self:
+        if self._thread:
+            self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing = True
+        self._changed.set()
+        if self._thread:
+            self._thread.join(2)
+
+    def _draw(self) -> None:
+        console, line_at, closing = self._console, time.monotonic() + _LINE_EVERY, False
+        with (
+            contextlib.suppress(OSError, SystemExit),
+            contextlib.ExitStack() as stack,
+        ):  # The reader may be gone.
+            live = None
+            if console.is_interactive:
+                live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+                stack.enter_context(live)
+            while not closing:
+                self._changed.wait()
+                self._changed.clear()
+                closing = self._closing
+                while self._notes:
+                    console.print(self._notes.popleft(), soft_wrap=True)
+                if self._view and live:
+                    picture = dashboard(self._view, console.width, console.height)
+                    picture.plain = picture.plain.encode(console.encoding, "replace").decode(console.encoding)
+                    live.update(picture, refresh=True)
+                elif self._view and time.monotonic() >= line_at:
+                    line_at = time.monotonic() + _LINE_EVERY
+                    console.out(progress_line(self._view))

@@ -1,0 +1,126 @@
+"""The control loop: choose, send, and then learn in the time that the tick has left."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter as clock
+from time import thread_time
+
+from controller.journal import NOT_CHOSEN, Journal
+from controller.pilot import Pilot
+from protocol.connection import Connection
+from protocol.controller_session import Reading
+from protocol.messages import LAST
+
+_IDLE_CHORES = 0.05
+_RESERVE = 20e-6  # Slack ends this long before the next state is due.
+
+
+class ControlLoop:
+    """`chores` is called after every tick, and 20 times a second when there are none."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        pilot: Pilot,
+        journal: Journal,
+        chores: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.connection, self.pilot, self.journal, self.chores = connection, pilot, journal, chores
+        self.ticks = self.episodes = 0
+        self.stopping = False
+        """Set it, from a signal handler say, to make `run` return."""
+        self.paused = False
+        """While it is set, actions are chosen but the learner's memory is left as it is."""
+        self.slack_ends = math.inf
+        """When work must end if the next state is to find the loop waiting."""
+        self.skipped_slices = 0
+        self._began = clock()
+        self._slices = 0 if pilot.frozen else pilot.learner.slices
+        self._unsent: tuple[int, int] | None = None
+        self._piece = 0.0  # How long a piece of optional work has been taking.
+
+    def run(self, episodes: float = math.inf, steps: float = math.inf) -> None:
+        """Go on until the totals reach either limit.
+
+        The last state's answer is kept for the next call, so a plant never begins an episode that
+        nobody will play, and its random state is that of an unbroken run.
+        """
+        connection, pilot = self.connection, self.pilot
+        if self.ticks >= steps or self.episodes >= episodes:
+            return
+        connection.start()
+        if self._unsent:
+            connection.answer(*self._unsent)
+        self._unsent = reading = None
+        while not (self.stopping and reading is None):
+            if reading is None and (reading := connection.read(clock() + _IDLE_CHORES)) is None:
+                self.slack_ends = math.inf
+                self.chores()
+                continue
+            self.ticks += reading.steps
+            if reading.flags & LAST:
+                self.episodes += 1
+            done = self.ticks >= steps or self.episodes >= episodes or self.stopping
+            if connection.may_be_behind and not done and (newer := connection.read(0.0)):
+                pilot.note(reading, NOT_CHOSEN)
+                self.journal.write(connection.read_at - self._began, reading, NOT_CHOSEN, 0, 0, 0.0, 0.0, 0.0)
+                self.slack_ends = 0.0
+            else:
+                newer = self._tick(reading, done)
+            self.chores()
+            if done:
+                return
+            reading = newer
+
+    def _tick(self, reading: Reading, done: bool) -> Reading | None:
+        """Returns the next reading, if it came while there was work left."""
+        connection, pilot = self.connection, self.pilot
+        cpu, began = thread_time(), clock()
+        chosen = pilot.choose(reading)
+        chose = clock()
+        if done:
+            self._unsent = reading.tick, chosen
+        else:
+            connection.answer(reading.tick, chosen)
+        read_at, hurried = connection.read_at, bool(connection.period) and not done
+        self.slack_ends = read_at + connection.period - _RESERVE if hurried else math.inf
+        sent = clock()
+        pilot.note(reading, chosen)
+        learned, planned, newer = 0, 0, None
+        if pilot.backlog and not self.paused:  # One is always learned, or a slow learner never would.
+            pilot.learn()
+            learned = 1
+        if (pilot.backlog or self._slices) and not self.paused:
+            more, planned, newer = self._work_in_slack() if hurried else self._work_in_full()
+            learned += more
+        self.skipped_slices += self._slices - planned
+        step = chose - began + clock() - sent
+        cpu = thread_time() - cpu
+        self.journal.write(
+            read_at - self._began, reading, chosen, learned, planned, chose - began, step, min(cpu, step)
+        )
+        return newer
+
+    def _work_in_full(self) -> tuple[int, int, None]:
+        learned = len(self.pilot.backlog)
+        self.pilot.finish()
+        self.pilot.learner.plan(self._slices)
+        return learned, self._slices, None
+
+    def _work_in_slack(self) -> tuple[int, int, Reading | None]:
+        """The backlog, then planning, a piece at a time, until the tick is nearly over or a state comes."""
+        pilot, learned, planned, now = self.pilot, 0, 0, clock()
+        self._piece *= 0.99  # So that one slow piece doesn't stop the work for good.
+        while (pilot.backlog or planned < self._slices) and now + self._piece < self.slack_ends:
+            if newer := self.connection.read(0.0):
+                self.slack_ends = 0.0
+                return learned, planned, newer
+            if pilot.backlog:
+                pilot.learn()
+                learned += 1
+            else:
+                pilot.learner.plan(1)
+                planned += 1
+            before, now = now, clock()
+            self._piece += (min(now - before, self.connection.period) - self._piece) / 8
+        return learned, planned, None

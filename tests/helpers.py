@@ -1,0 +1,122 @@
+"""Running the commands as a user would."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from controller.demo import free_address
+
+
+def need(available, what):
+    """Skip where something is missing, except in CI."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"this test needs {what}")
+
+
+def command(module, *words):
+    return [sys.executable, "-m", module, *map(str, words)]
+
+
+def controller(*words, status=0, timeout=200, prefix=(), **options):
+    line = [*prefix, *command("controller", *words)]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=timeout, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def summary_of(*words, **options):
+    return json.loads(controller(*words, "--json", **options).stdout)
+
+
+def run(link, *words, **options):
+    """The summary of `controller run`."""
+    return summary_of("run", "--link", link, "--telemetry", "off", *words, **options)
+
+
+def wait_until(condition, timeout=60):
+    ends = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < ends, "it did not happen in time"
+        time.sleep(0.005)
+    return result
+
+
+class Background:
+    """A command that is killed when the `with` block ends. `said` is its standard error so far."""
+
+    def __init__(self, module, *words, prefix=(), **options):
+        line = [*prefix, *command(module, *words)]
+        self.process = subprocess.Popen(
+            line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        )
+        self.said = self.printed = ""
+        self._readers = [
+            threading.Thread(target=self._read, args=pair, daemon=True)
+            for pair in ((self.process.stderr, "said"), (self.process.stdout, "printed"))
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    def _read(self, stream, name):
+        with stream:
+            for line in stream:
+                setattr(self, name, getattr(self, name) + line)
+
+    def wait_for(self, text, times=1, timeout=120):
+        wait_until(lambda: self.said.count(text) >= times or not self._readers[0].is_alive(), timeout)
+        assert self.said.count(text) >= times, self.said
+        return self
+
+    def finish(self, status=0, send=None, timeout=120):
+        """Its standard output, once it and all its children have ended."""
+        if send:
+            self.process.send_signal(send)
+        self.process.wait(timeout)
+        for reader in self._readers:
+            reader.join(20)
+            assert not reader.is_alive(), "a child process outlived it"
+        assert "Traceback" not in self.said, self.said
+        assert self.process.returncode == status, self.said
+        return self.printed
+
+    def interrupt(self):
+        """Ctrl-C, and then the summary of a command that was given --json."""
+        return json.loads(self.finish(send=signal.SIGINT))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
+def start_run(link, *words, **options):
+    return Background("controller", "run", "--link", link, "--json", "--telemetry", "off", *words, **options)
+
+
+def start_plant(task, link, *words, **options):
+    return Background("sim_plant", task, "--link", link, *words, **options).wait_for("listens")
+
+
+def link_ends(kind, folder):
+    """The plant's and the controller's address."""
+    if kind == "serial":
+        return f"pty:{folder}/port", f"{folder}/port"
+    return (free_address(),) * 2
+
+
+@contextlib.contextmanager
+def plant_on(kind, folder, task, *words):
+    """Yields the controller's address for a `sim_plant` on a link of this kind."""
+    listens, connects = link_ends(kind, folder)
+    with start_plant(task, listens, *words):
+        yield connects
