@@ -10,6 +10,7 @@ COMMANDS = {
     "run": "learn on a plant, over ZeroMQ or serial",
     "demo": "start a simulated plant, and learn on it in real time",
     "trials": "compare learners on a task, in-process and on all cores",
+    "report": "turn the output of trials or of a run into a page, images and CSV files",
     "monitor": "watch a run's telemetry, from any machine",
     "replay": "rebuild a learner from a recording, train another on it, or convert it to CSV",
     "export": "write a learned policy as a C header, for a board with no computer attached",

@@ -36,6 +36,12 @@ def counters(loop: ControlLoop) -> dict[str, Any]:
     }
 
 
-def summarise(learner: Learner, figures: dict[str, Any], counts: dict[str, Any]) -> Summary:
+def summarise(
+    learner: Learner, figures: dict[str, Any], counts: dict[str, Any], with_maps: bool = True
+) -> Summary:
     """`figures` are a closed Tally's."""
-    return identity(learner) | {"memory_bytes": learner.memory_bytes} | counts | figures
+    from controller.maps import maps
+
+    trail = figures.pop("trail", [])
+    summary = identity(learner) | {"memory_bytes": learner.memory_bytes} | counts | figures
+    return summary | {"maps": maps(learner, trail) if with_maps else None}

@@ -7,6 +7,7 @@ import numpy as np
 from controller.curve import Curve, running_sum
 from controller.histogram import Histogram
 from controller.journal import NOT_CHOSEN
+from controller.maps import Trail
 from controller.numerics.memory import Array
 from protocol.messages import WATCHDOG
 
@@ -18,6 +19,7 @@ class Tally:
     def __init__(self, episodic: bool, rate_hz: float | None) -> None:
         self.rate_hz = rate_hz
         self.curve = Curve(episodic)
+        self.trail = Trail()
         self.times = {name: Histogram() for name in TIMES}
         self.counts = dict.fromkeys(("ticks", "missed", "lost", "watchdog_stops"), 0)
         self.stalls = {"controller": 0, "plant": 0}
@@ -41,6 +43,7 @@ class Tally:
         self.counts["missed"] += int(np.maximum(lost, rows["age"] > 1).sum())  # A lost state gets no answer.
         self.counts["watchdog_stops"] += int(np.count_nonzero(flags & WATCHDOG))
         self._add_times(rows, stepped)
+        self.trail.add(rows)
         return self.curve.add(flags, steps, rewards)
 
     def _add_times(self, rows: Array, stepped: Array) -> None:
@@ -72,5 +75,6 @@ class Tally:
         return self.figures() | {
             "episodes": entries if episodic else [],
             "windows": None if episodic else entries,
+            "trail": self.trail.states(),
             "histograms": {name: histogram.bins() for name, histogram in self.times.items()},
         }

@@ -3,14 +3,16 @@
 import math
 import multiprocessing
 import os
+import random
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.children import exit_with_parent
+from controller.evaluation import MOST_STEPS, STEP_SHARE, SemiGreedy, pauses
 from controller.journal import Journal
 from controller.learners import make_learner
 from controller.loop import ControlLoop
@@ -22,6 +24,7 @@ from protocol.errors import TickwiseError, UsageError
 from sim_plant.faults import Faults
 from sim_plant.local import LocalLink
 from sim_plant.tasks import TaskOptions, load_task
+from sim_plant.tasks.grid import Grid
 
 _ROWS = 4096
 
@@ -38,21 +41,30 @@ class Trial:
     steps: int | None = None
     options: TaskOptions = field(default_factory=TaskOptions)
     faults: Faults = field(default_factory=Faults)
+    evaluate: float | None = None
+    """With this ε, learning pauses 100 times for an evaluation."""
+    maps: bool = False
+    """Whether the summary is to hold maps of what was learned."""
 
 
 class Bench:
-    """A trial that is set up: `loop.run` moves it on, as often as wanted, and `close` sums it up."""
+    """A trial that is set up: `loop.run` moves it on, as often as wanted, and `close` sums it up.
 
-    def __init__(self, trial: Trial) -> None:
-        self.link = LocalLink(load_task(trial.task, trial.options), trial.seed, trial.faults)
+    With a `pilot`, it drives that in place of a new learner.
+    """
+
+    def __init__(self, trial: Trial, pilot: Pilot | None = None) -> None:
+        self.trial, self.plant = trial, load_task(trial.task, trial.options)
+        self.link = LocalLink(self.plant, trial.seed, trial.faults)
         connection = Connection(self.link, spin="never")
         spec = connection.greet().spec()
         if trial.episodes and not spec.episodic:
             raise UsageError(f"{spec.name} has no episodes; give --steps in place of --episodes")
-        self.learner = make_learner(spec, trial.learner, trial.settings, trial.seed)
+        pilot = pilot or Pilot(make_learner(spec, trial.learner, trial.settings, trial.seed))
+        self.learner = pilot.learner
         self._journal = Journal(spec.dimensions, bytearray(Journal.bytes_for(spec.dimensions, _ROWS)))
         self._tally = Tally(spec.episodic, None)
-        self.loop = ControlLoop(connection, Pilot(self.learner), self._journal, self._chores)
+        self.loop = ControlLoop(connection, pilot, self._journal, self._chores)
 
     def _chores(self) -> None:
         if self._journal.count == _ROWS:
@@ -66,20 +78,50 @@ class Bench:
         self._tally.add(self._journal.rows(0, self._journal.count))
         self._journal.count = 0
 
+    def evaluate(self, epsilon: float, most_steps: int) -> dict[str, Any]:
+        """One episode on a plant of its own, so that the trial goes on as if it had never paused."""
+        seed = random.Random(f"{self.trial.seed} {self.loop.ticks}").getrandbits(32)
+        pilot = SemiGreedy(self.learner, epsilon, seed, self.loop.pilot.delay)
+        other = Bench(replace(self.trial, seed=seed), pilot)
+        other.loop.run(1, most_steps)
+        other.link.close()
+        other._count_rows()
+        tally = other._tally
+        terminated = any(episode["terminated"] for episode in tally.close()["episodes"])
+        return {
+            "tick": self.loop.ticks,
+            "steps": other.loop.ticks,
+            "return": tally.total_reward,
+            "terminated": terminated,
+        }
+
     def close(self) -> Summary:
         self.link.close()
         self._count_rows()
-        return summarise(self.learner, self._tally.close(), counters(self.loop))
+        trial = self.trial
+        summary = summarise(self.learner, self._tally.close(), counters(self.loop), trial.maps)
+        if summary["maps"] and isinstance(self.plant, Grid):
+            summary["maps"]["grid"] = self.plant.rows
+        conditions = {"slip": self.plant.slip if isinstance(self.plant, Grid) else None}
+        return summary | {
+            "conditions": conditions | {"noise_share": trial.faults.noise, "delay": trial.faults.delay_ticks}
+        }
 
 
 def run_trial(trial: Trial) -> Summary:
     """With no limit given, it is 100 episodes, or 10,000 steps on a plant with no episodes."""
-    bench = Bench(trial)
-    if trial.episodes or trial.steps:
-        bench.loop.run(trial.episodes or math.inf, trial.steps or math.inf)
-    else:
-        bench.loop.run(*((100, math.inf) if bench.learner.spec.episodic else (math.inf, 10_000)))
-    return bench.close()
+    bench, episodes, steps = Bench(trial), trial.episodes, trial.steps
+    if not (episodes or steps):
+        episodes, steps = (100, None) if bench.learner.spec.episodic else (None, 10_000)
+    evaluations = []
+    if trial.evaluate is not None:
+        for pause in pauses(steps or episodes or 0):
+            bench.loop.run(*((episodes or math.inf, pause) if steps else (pause, math.inf)))
+            evaluations.append(
+                bench.evaluate(trial.evaluate, -(-steps // STEP_SHARE) if steps else MOST_STEPS)
+            )
+    bench.loop.run(episodes or math.inf, steps or math.inf)
+    return bench.close() | {"evaluations": evaluations or None}
 
 
 def _start_worker() -> None:
@@ -88,7 +130,7 @@ def _start_worker() -> None:
     exit_with_parent()
 
 
-def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Iterator[Summary]:
+def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Generator[Summary, None, None]:
     """Each trial's summary, in order, worked out on `jobs` cores or on all of them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if (jobs := min(jobs or cores, len(trials))) <= 1:

@@ -1,0 +1,1 @@
+"""From the summaries of trials or runs to tables, CSV files, figures and a page."""

@@ -1,0 +1,112 @@
+"""One HTML page that holds its own images, beside the same images and the results as files."""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from controller.maps import MAX_STATES
+from controller.report.atlas import maps_figure
+from controller.report.curves import latency_figure, learning_figure
+from controller.report.results import Group, Result, by_plant
+from controller.report.tables import NOTE, comparison, curve_rows, trial_rows, write_csv
+from protocol.text import plain
+
+DPI = 110
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; }}
+body {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }}
+h1 {{ margin: 2rem 0 0; }}
+h2 {{ margin: 2rem 0 0; font-size: 1.2rem; }}
+p {{ margin: .3rem 0 .8rem; color: #555; }}
+img {{ max-width: 100%; }}
+.table {{ overflow-x: auto; }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
+th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap; }}
+tr > :first-child {{ text-align: left; padding-left: 0; white-space: normal; }}
+</style>"""
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>{escape(plain(text))}</{tag}>"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    lines = ["".join(_element("td" if i else "th", cell) for cell in row) for i, row in enumerate(rows)]
+    return f'<div class="table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-") or "plant"
+
+
+class _Images:
+    """Saves each figure under a name of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.names = folder, set[str]()
+
+    def add(self, figure: Figure, title: str) -> str:
+        name, copies = _slug(title), 1
+        while name in self.names:
+            name, copies = f"{_slug(title)}-{copies + 1}", copies + 1
+        self.names.add(name)
+        figure.savefig(path := self.folder / f"{name}.png", dpi=DPI)
+        data = base64.b64encode(path.read_bytes()).decode()
+        return f'<img alt="{escape(plain(title))}" src="data:image/png;base64,{data}">'
+
+
+def _maps(group: Group, images: _Images, name: str) -> Iterator[str]:
+    yield _element("h2", f"What {group.label} learned")
+    for result in group.results:
+        if result.maps:
+            path = "its last episode" if group.spec.episodic and len(result.curve) else "its last steps"
+            yield _element("p", f"At the end of the run with seed {result.seed}. The red line is {path}.")
+            yield images.add(maps_figure(group.spec, result.maps), f"{name} maps {group.label}")
+            break
+    else:
+        yield _element("p", f"The results hold no maps. A plant with over {MAX_STATES:,} states has none.")
+    settings = [("setting", "value"), *group.results[0].settings.items()]
+    yield f"<details><summary>Settings</summary>{_table(settings)}</details>"
+
+
+def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
+    spec = groups[0].spec
+    name = _slug(spec.name)[:24]
+    yield _element("h1", spec.name)
+    yield _element("p", f"{spec.actions} actions; {spec.describe_states()}.")
+    yield _table(comparison(groups))
+    yield _element("p", NOTE)
+    yield _element("h2", "Learning")
+    yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
+    yield images.add(learning_figure(groups), f"{name} learning")
+    if latency := latency_figure(groups):
+        yield _element("h2", "Latency")
+        yield images.add(latency, f"{name} latency")
+    for group in groups:
+        yield from _maps(group, images, name)
+
+
+def write_report(results: Sequence[Result], folder: Path) -> Path:
+    """Returns the page's path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    plants, images, page = by_plant(results), _Images(folder), folder / "index.html"
+    title = escape(plain(", ".join(groups[0].spec.name for groups in plants)))
+    with matplotlib.rc_context({"text.parse_math": False}):
+        parts = [part for groups in plants for part in _section(groups, images)]
+    page.write_text(
+        "\n".join([_HEAD.format(title=f"tickwise: {title}"), *parts, "</html>\n"]), encoding="utf-8"
+    )
+    every = [group for groups in plants for group in groups]
+    write_csv(folder / "trials.csv", trial_rows(every))
+    write_csv(folder / "curves.csv", curve_rows(every))
+    return page

@@ -1,0 +1,138 @@
+"""Summaries, checked and gathered into groups of like trials."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from controller.numerics.memory import Array
+from controller.summary import Summary
+from protocol.errors import UsageError
+from protocol.spec import Spec
+from protocol.text import plain
+
+STEPS, RETURN, TERMINATED = range(3)
+
+
+class Maps:
+    """See `controller.maps`. Each map has the lattice's shape."""
+
+    def __init__(self, maps: dict[str, Any], spec: Spec) -> None:
+        shape = (spec.states,) if spec.discrete else maps["shape"]
+        self.policy = np.array(maps["policy"], int).reshape(shape)
+        self.value = np.array(maps["value"], float).reshape(shape)
+        self.deviation = np.array(maps["deviation"], float).reshape(shape) if maps["deviation"] else None
+        self.trajectory = np.array(maps["trajectory"], float).reshape(-1, self.policy.ndim)
+        self.held = [float(x) for x in maps["held"]]
+        self.grid = [str(row) for row in maps.get("grid") or ()]
+        if self.policy.ndim != min(spec.dimensions, 2) or not self.policy.size:
+            raise ValueError("its maps do not fit its plant")
+
+
+class Result:
+    """One trial or run. `curve` and `evaluations` have the columns STEPS, RETURN and TERMINATED."""
+
+    def __init__(self, summary: Summary) -> None:
+        self.learner, self.seed = plain(summary["learner"]), int(summary["seed"])
+        self.spec = Spec(**summary["plant"])
+        self.settings = {plain(key): _shown(value) for key, value in summary["settings"].items()}
+        self.ticks, self.total_reward = int(summary["ticks"]), float(summary["total_reward"])
+        self.missed = int(summary["missed"] or 0) if summary["rate_hz"] else None
+        self.conditions = {"rate_hz": _shown(summary["rate_hz"] or "lockstep")} | {
+            plain(key): _shown(value) for key, value in (summary.get("conditions") or {}).items()
+        }
+        self.curve = _entries(summary["episodes"] or summary["windows"] or [])
+        self.evaluations = _entries(summary.get("evaluations") or [])
+        self.evaluated_at = np.array([entry["tick"] for entry in summary.get("evaluations") or []], float)
+        self.times = {
+            plain(name): np.array([bins["us"], bins["counts"]], float).reshape(2, -1)
+            for name, bins in summary["histograms"].items()
+            if bins and bins["us"]
+        }
+        self.maps = Maps(summary["maps"], self.spec) if summary.get("maps") else None
+
+    @property
+    def late_return(self) -> float:
+        """The mean over the last tenth of the curve."""
+        returns = self.curve[:, RETURN]
+        return float(returns[-math.ceil(len(returns) / 10) :].mean()) if len(returns) else math.nan
+
+
+@dataclass
+class Group:
+    """Trials of one learner with one set of settings, on one plant."""
+
+    label: str
+    results: list[Result]
+
+    @property
+    def spec(self) -> Spec:
+        return self.results[0].spec
+
+    def times(self, name: str) -> Array:
+        """The times in µs, rising, and how often each was measured over all trials."""
+        bins = np.hstack([np.empty((2, 0)), *(r.times[name] for r in self.results if name in r.times)])
+        times, at = np.unique(bins[0], return_inverse=True)
+        return np.array([times, np.bincount(at, bins[1])])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_shown, value))
+    return "auto" if value is None else f"{value:.12g}" if isinstance(value, float) else plain(str(value))
+
+
+def _entries(entries: list[dict[str, Any]]) -> Array:
+    return np.array([(e["steps"], e["return"], e["terminated"]) for e in entries], float).reshape(-1, 3)
+
+
+def read_results(content: bytes, source: str) -> list[Result]:
+    """From what `--json` printed."""
+    advice = "it should hold what `controller trials --json` or `controller run --json` printed"
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{source} is not JSON ({error}); {advice}") from None
+    try:
+        results = [Result(summary) for summary in (found if isinstance(found, list) else [found])]
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"has no {error}" if isinstance(error, KeyError) else f"is not a summary ({error})"
+        raise UsageError(f"{source} {plain(cause)}; {advice}") from None
+    if not results:
+        raise UsageError(f"{source} holds no trials")
+    return results
+
+
+def by_plant(results: Sequence[Result]) -> list[list[Group]]:
+    """The groups on each plant, in order of appearance."""
+    plants: dict[Spec, list[Result]] = {}
+    for result in results:
+        plants.setdefault(result.spec, []).append(result)
+    return [_groups(own) for own in plants.values()]
+
+
+def _groups(results: list[Result]) -> list[Group]:
+    """A label is the learner's name, with whatever tells its groups apart."""
+    groups: dict[str, Group] = {}
+    seen: dict[tuple[str, str], set[str]] = {}
+    for result in results:
+        for key, value in (result.settings | result.conditions).items():
+            seen.setdefault((result.learner, key), set()).add(value)
+    for result in results:
+        own = (result.settings | result.conditions).items()
+        label = " ".join([result.learner, *(f"{k}={v}" for k, v in own if len(seen[result.learner, k]) > 1)])
+        groups.setdefault(label, Group(label, [])).results.append(result)
+    return list(groups.values())
+
+
+def interval(samples: Any) -> tuple[Array, Array]:
+    """The mean over the first axis, and half the width of its 95% Student interval: NaN for one sample."""
+    from scipy.special import stdtrit
+
+    samples, count = np.asarray(samples, float), len(samples)
+    if count < 2:
+        return samples.mean(axis=0), np.full(samples.shape[1:], math.nan)
+    return samples.mean(axis=0), stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / math.sqrt(count)

@@ -1,0 +1,98 @@
+"""Results as rows: a comparison for people, and CSV files for programs."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from controller.histogram import percentile
+from controller.report.results import Group, interval
+from protocol.text import plain
+
+NOTE = "Means over trials ± their 95% intervals. Late return is the mean over the last tenth of a trial."
+
+
+def _with_interval(samples: Sequence[float]) -> str:
+    """To the second digit of the interval."""
+    mean, half = map(float, interval(samples))
+    if not math.isfinite(mean):
+        return "-"
+    if not 0 < half < math.inf:
+        return f"{mean:,.0f}" if abs(mean) >= 1e5 else f"{mean:,.5g}"
+    places = min(max(1 - math.floor(math.log10(half)), 0), 12)
+    return f"{mean:,.{places}f} ± {half:,.{places}f}"
+
+
+def _percentiles(group: Group, name: str) -> str:
+    times, counts = group.times(name)
+    usual = [percentile(times, counts, percent) for percent in (50, 99)] if len(times) else []
+    return " / ".join(f"{time:,.{int(time < 100)}f}" for time in usual) or "-"
+
+
+def comparison(groups: Sequence[Group]) -> list[list[str]]:
+    """A header, and a row for each group. Columns that apply to no group are left out."""
+    rows = [
+        {
+            "learner": group.label,
+            "trials": str(len(group.results)),
+            "steps": f"{sum(r.ticks for r in group.results) / len(group.results):,.0f}",
+            "total reward": _with_interval([r.total_reward for r in group.results]),
+            "late return": _with_interval([r.late_return for r in group.results]),
+            "last evaluation": _with_interval(
+                [r.evaluations[-1, 1] if len(r.evaluations) else math.nan for r in group.results]
+            ),
+            "missed": _with_interval([math.nan if r.missed is None else r.missed for r in group.results]),
+            "step µs p50 / p99": _percentiles(group, "step"),
+            "round trip µs p50 / p99": _percentiles(group, "round_trip"),
+        }
+        for group in groups
+    ]
+    header = [name for name in rows[0] if any(row[name] != "-" for row in rows)]
+    return [header, *([row[name] for name in header] for row in rows)]
+
+
+def curve_rows(groups: Iterable[Group]) -> Iterator[list[Any]]:
+    """Every episode, window and evaluation. `tick` is how many steps had been learned from by its end."""
+    yield ["plant", "learner", "seed", "kind", "number", "tick", "steps", "return", "terminated"]
+    for group in groups:
+        for r in group.results:
+            for kind, ticks, entries in (
+                ("episode" if r.spec.episodic else "window", r.curve[:, 0].cumsum(), r.curve),
+                ("evaluation", r.evaluated_at, r.evaluations),
+            ):
+                for i, (steps, total, terminated) in enumerate(entries.tolist()):
+                    figures = [i + 1, int(ticks[i]), int(steps), total, int(terminated)]
+                    yield [r.spec.name, group.label, r.seed, kind, *figures]
+
+
+def trial_rows(groups: Iterable[Group]) -> Iterator[list[Any]]:
+    yield [
+        "plant",
+        "learner",
+        "seed",
+        "ticks",
+        "total_reward",
+        "late_return",
+        "missed",
+        "step_us_p50",
+        "step_us_p99",
+    ]
+    for group in groups:
+        for r in group.results:
+            bins = r.times.get("step")
+            times = [None if bins is None else percentile(bins[0], bins[1], n) for n in (50, 99)]
+            late = r.late_return if len(r.curve) else None
+            yield [r.spec.name, group.label, r.seed, r.ticks, r.total_reward, late, r.missed, *times]
+
+
+def _cell(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    return "'" * plain(value).lstrip().startswith(("=", "+", "-", "@")) + plain(value)
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in rows)
