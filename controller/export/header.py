@@ -1,0 +1,97 @@
+"""A C header under construction. Its code is both C99 and C++, and calls no library."""
+
+import re
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from protocol.errors import TickwiseError, UsageError
+from protocol.spec import Spec
+
+_C_TYPES = {"float32": "float", "uint8": "uint8_t", "uint16": "uint16_t", "uint32": "uint32_t"}
+
+_START = """\
+#ifndef POLICY_H_INCLUDED
+#define POLICY_H_INCLUDED
+
+#include <stdint.h>
+
+/* Tables stay in flash on AVR, where they take other instructions to read. */
+#ifdef __AVR__
+#include <avr/pgmspace.h>
+#define POLICY_FLASH PROGMEM
+#define POLICY_FLOAT(entry) pgm_read_float(&(entry))
+#define POLICY_UINT8(entry) pgm_read_byte(&(entry))
+#define POLICY_UINT16(entry) pgm_read_word(&(entry))
+#define POLICY_UINT32(entry) pgm_read_dword(&(entry))
+#else
+#define POLICY_FLASH
+#define POLICY_FLOAT(entry) (entry)
+#define POLICY_UINT8(entry) (entry)
+#define POLICY_UINT16(entry) (entry)
+#define POLICY_UINT32(entry) (entry)
+#endif"""
+
+
+class Header:
+    """Add tables and code in the order that C needs them.
+
+    Code names its own things `policy_...` and `POLICY_...`; they get the user's prefix at the end.
+    POLICY_ACTIONS is defined, and so is POLICY_DIMENSIONS or POLICY_STATES.
+    """
+
+    def __init__(self, spec: Spec, learner_name: str, prefix: str) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", prefix):
+            raise UsageError(f"the prefix {prefix!r} is not a C name of up to 40 letters, digits and _")
+        self.spec, self.learner_name, self.prefix = spec, learner_name, prefix
+        self.table_bytes = 0
+        self._parts = [_START]
+        if spec.discrete:
+            self.define(ACTIONS=spec.actions, STATES=spec.states)
+        else:
+            self.define(ACTIONS=spec.actions, DIMENSIONS=spec.dimensions)
+
+    def define(self, **constants: int | float) -> None:
+        """Add `#define POLICY_NAME value` for each."""
+        self.code("\n".join(f"#define POLICY_{name} ({_literal(x)})" for name, x in constants.items()))
+
+    def table(self, name: str, values: Any, dtype: type = np.float32) -> None:
+        """Add the flat array `policy_NAME`, to be read as `POLICY_FLOAT(policy_NAME[i])` or the like."""
+        with np.errstate(over="ignore"):
+            flat = np.asarray(values).astype(dtype).reshape(-1)
+        if not np.isfinite(flat).all():
+            raise TickwiseError(f"the policy's {name} hold numbers beyond float32; scale the rewards down")
+        if not flat.size:  # C has no empty arrays.
+            flat = np.zeros(1, dtype)
+        self.table_bytes += flat.nbytes
+        entries = textwrap.fill(", ".join(map(_literal, flat)), 108, break_on_hyphens=False)
+        declaration = f"static const {_C_TYPES[flat.dtype.name]} policy_{name}[{flat.size}] POLICY_FLASH"
+        self.code(f"{declaration} = {{\n{textwrap.indent(entries, '  ')}\n}};")
+
+    def code(self, text: str) -> None:
+        self._parts.append(text.strip("\n"))
+
+    @property
+    def signature(self) -> str:
+        state = "uint32_t state" if self.spec.discrete else f"const float state[{self.spec.dimensions}]"
+        return f"uint8_t {self.prefix}_action({state})"
+
+    @property
+    def text(self) -> str:
+        # Only these characters are sure not to end a comment, splice a line or form a trigraph.
+        name = re.sub(r"[^A-Za-z0-9 _.:+-]", "_", self.spec.name)
+        summary = (
+            f'The greedy policy that {self.learner_name} learned on "{name}", from `controller export`. '
+            f"The plant has {self.spec.actions} actions and {self.spec.describe_states()}. "
+            f"The tables take {self.table_bytes:,} bytes."
+        )
+        comment = "\n * ".join([*textwrap.wrap(summary, 105), "", f"    {self.signature};"])
+        prefixes = {"policy": self.prefix, "POLICY": self.prefix.upper()}
+        body = re.sub(r"\b(policy|POLICY)(?=_)", lambda found: prefixes[found[0]], "\n\n".join(self._parts))
+        return f"/* {comment}\n */\n".replace(" \n", "\n") + f"{body}\n\n#endif\n"
+
+
+def _literal(number: Any) -> str:
+    """A float32's text is the shortest that reads back the same."""
+    return f"{np.float32(number)!s}f" if isinstance(number, float | np.floating) else str(number)

@@ -1,0 +1,47 @@
+"""LSPI's policy: for each action, a weighted sum of radial bases."""
+
+from controller.export import maths
+from controller.export.embedding import add_embedding
+from controller.export.header import Header
+from controller.learners.lspi import Lspi
+
+_ACTION = """
+static inline float policy_distance(const float x[POLICY_COORDINATES], uint32_t basis) {
+  float sum = 0.0f;
+  uint8_t i;
+  for (i = 0; i < POLICY_COORDINATES; i++) {
+    float gap = x[i] - POLICY_FLOAT(policy_centres[basis * POLICY_COORDINATES + i]);
+    sum += gap * gap;
+  }
+  return sum;
+}
+
+/* The bases are scaled so that the nearest is 1, which changes no choice and keeps them within float32. */
+static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
+  float x[POLICY_COORDINATES], values[POLICY_ACTIONS] = {0.0f}, nearest = 3e38f;
+  uint32_t basis;
+  uint8_t action;
+  policy_embed(state, x);
+  for (basis = 0; basis < POLICY_BASES; basis++) {
+    float distance = policy_distance(x, basis);
+    if (distance < nearest) nearest = distance;
+  }
+  for (basis = 0; basis < POLICY_BASES; basis++) {
+    float height = policy_decay(policy_distance(x, basis) - nearest);
+    for (action = 0; action < POLICY_ACTIONS; action++)
+      values[action] += height * POLICY_FLOAT(policy_weights[basis * POLICY_ACTIONS + action]);
+  }
+  return policy_first_best(values);
+}
+"""
+
+
+def write(header: Header, learner: Lspi) -> None:
+    m = learner.memory
+    weights = m.weights[:, : len(m.centres)]
+    add_embedding(header, m.embedding)
+    header.define(BASES=len(m.centres))
+    header.table("centres", m.centres)
+    header.table("weights", (weights - weights.mean(axis=0)).T)  # What the actions share would cost digits.
+    for code in (maths.DECAY, maths.first_best("float"), _ACTION):
+        header.code(code)
