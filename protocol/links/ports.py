@@ -28,6 +28,9 @@ class Descriptor:
     def __init__(self, descriptor: int, cleanup: contextlib.ExitStack) -> None:
         self._descriptor, self._watched, self._cleanup = descriptor, [descriptor], cleanup
 
+    def fileno(self) -> int:
+        return self._descriptor
+
     def read(self, timeout: float) -> bytes:
         if not select(self._watched, (), (), timeout)[0]:
             return b""
@@ -78,7 +81,7 @@ def open_port(address: str, baud: int) -> Port:
     return Descriptor(cleanup.enter_context(port).fileno(), cleanup)
 
 
-def make_pty(path: Path) -> Port:
+def make_pty(path: Path) -> Descriptor:
     """A new pseudo-terminal, whose other end a controller opens at `path`."""
     import tty
 
