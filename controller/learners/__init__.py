@@ -20,6 +20,7 @@ LEARNERS = {
     "adfq-numeric": "adfq_numeric:AdfqNumeric",
     "ktd-q": "ktd_q:KtdQ",
     "q-learning": "q_learning:QLearning",
+    "planner": "planner:Planner",
 }
 
 
@@ -33,7 +34,7 @@ def learner_class(name: str) -> type[Learner]:
 
 def default_learner(spec: Spec) -> tuple[str, str]:
     """The best learner for a plant, and why."""
-    return "bayesian-sarsa", "it serves any plant"
+    return "planner", "it learns a model and practises in it, so it needs the fewest real steps"
 
 
 def make_learner(

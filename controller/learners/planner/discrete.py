@@ -1,0 +1,192 @@
+"""The planner on a discrete plant: it counts where each action leads, and sweeps the Bellman equation.
+
+It keeps two tables of values. The PLAIN one trusts the counts. The BOLD one adds to each pair an
+imagined step to the best that can be hoped for, whose weight fades as real ones are counted.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from controller.learners.entry import Transition
+from controller.learners.exploration import Explorer, reward_unit
+from controller.numerics.compiling import compiled, inlined
+from controller.numerics.memory import Array, Reserve
+from protocol.spec import Spec
+
+PLAIN, BOLD = range(2)
+TRIES, REWARD, REWARD_SQUARES, ENDINGS = range(4)
+VISITED, CURSOR, RETRIED, VARIED = range(4)
+BEST_STEP, BEST_ENDING, HOPE, DOUBT = range(4)
+_SLICE = 1500  # Successors looked at in one slice.
+
+
+class Memory(NamedTuple):
+    tallies: Array  # [state, action, TRIES..ENDINGS]
+    successors: Array  # [state, action, slot]
+    counts: Array  # [state, action, slot], highest first; 0 from the first unused slot on
+    values: Array  # [state, PLAIN or BOLD]
+    visited: Array  # The states in which an action has been tried, in order of discovery.
+    known: Array  # [state] whether it is among those
+    progress: Array  # [VISITED..VARIED]
+    outlook: Array  # [BEST_STEP..DOUBT]
+    declared_best: float
+    discount: float
+    episodic: bool
+    curiosity: float
+    knobs: Array
+
+
+def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) -> Memory:
+    pairs = spec.states, spec.actions
+    slots = min(settings["successors"], spec.states)
+    return Memory(
+        tallies=reserve.array((*pairs, 4)),
+        successors=reserve.array((*pairs, slots), 0, np.int32),
+        counts=reserve.array((*pairs, slots), 0, np.float32),
+        values=reserve.array((spec.states, 2)),
+        visited=reserve.array(spec.states, 0, np.int32),
+        known=reserve.array(spec.states, 0, np.uint8),
+        progress=reserve.array(4, 0, np.int64),
+        outlook=reserve.array(4, (-math.inf, -math.inf, 0, 0)),
+        declared_best=spec.reward_range[1] if spec.reward_range else -math.inf,
+        discount=settings["discount"],
+        episodic=spec.episodic,
+        curiosity=settings["curiosity"],
+        knobs=reserve.array(3, (1, 2, 0.05)),
+    )
+
+
+@inlined
+def _worth(m: Memory, state: int, table: int) -> float:
+    return float(m.outlook[HOPE] if table == BOLD and not m.known[state] else m.values[state, table])
+
+
+@inlined
+def _action_value(m: Memory, state: int, action: int, table: int) -> float:
+    tries = m.tallies[state, action, TRIES]
+    if tries == 0.0:
+        return float(m.outlook[HOPE]) if table == BOLD else -math.inf
+    ahead, counted = 0.0, 0.0
+    for slot in range(m.counts.shape[2]):
+        count = m.counts[state, action, slot]
+        if count == 0.0:
+            break
+        ahead += count * _worth(m, m.successors[state, action, slot], table)
+        counted += count
+    value = m.tallies[state, action, REWARD]
+    if counted > 0.0:
+        value += m.discount * (1.0 - m.tallies[state, action, ENDINGS] / tries) * ahead / counted
+    if table == BOLD:
+        value += (m.outlook[HOPE] - value) * m.outlook[DOUBT] / (m.outlook[DOUBT] + tries ** m.knobs[1])
+    return float(value)
+
+
+@inlined
+def _back_up(m: Memory, state: int) -> None:
+    for table in (PLAIN, BOLD):
+        best = -math.inf
+        for action in range(m.tallies.shape[1]):
+            best = max(best, _action_value(m, state, action, table))
+        m.values[state, table] = best
+
+
+@compiled
+def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
+    """An untried action is put a little below the worst tried one, so a greedy choice passes it over."""
+    s, mean, unit = int(state[0]), ex.scratch.mean, reward_unit(ex)
+    lowest = m.values[s, PLAIN]
+    for action in range(len(mean)):
+        mean[action] = _action_value(m, s, action, PLAIN)
+        if m.tallies[s, action, TRIES]:
+            lowest = min(lowest, mean[action])
+    for action in range(len(mean)):
+        tries = m.tallies[s, action, TRIES]
+        if not tries:
+            mean[action] = lowest - 1e-3 * unit * m.known[s]
+        if with_deviation:
+            ex.scratch.deviation[action] = max(m.outlook[HOPE] - mean[action], unit) / (1.0 + tries)
+
+
+@compiled
+def embolden(m: Memory, ex: Explorer, state: Array) -> None:
+    if m.curiosity > 0.0:
+        for action in range(len(ex.scratch.mean)):
+            ex.scratch.mean[action] = _action_value(m, int(state[0]), action, BOLD)
+
+
+@compiled
+def foresee(m: Memory, state: Array, action: int) -> None:
+    """The likeliest successor."""
+    if m.counts[int(state[0]), action, 0]:
+        state[0] = m.successors[int(state[0]), action, 0]
+
+
+@inlined
+def _count_successor(counts: Array, successors: Array, state: int) -> None:
+    """With no slot free, a new successor takes over the rarest one's, count and all."""
+    slot = 0
+    while slot < len(counts) - 1 and counts[slot] and successors[slot] != state:
+        slot += 1
+    count = counts[slot] + 1
+    while slot and counts[slot - 1] < count:
+        counts[slot], successors[slot] = counts[slot - 1], successors[slot - 1]
+        slot -= 1
+    counts[slot], successors[slot] = count, state
+
+
+@inlined
+def _varies(m: Memory, state: int, action: int) -> bool:
+    """Whether a pair has had more than one outcome."""
+    tries, _, squares, endings = m.tallies[state, action]
+    return bool(squares > 0.0 or max(m.counts[state, action, 0], endings) < tries)
+
+
+@inlined
+def _revise_outlook(m: Memory, ex: Explorer) -> None:
+    """The best value that a state might have, and how little one try of an action proves."""
+    o, horizon = m.outlook, 1.0 / (1.0 - m.discount)
+    best = m.declared_best
+    if best == -math.inf:  # There may be better rewards than any seen.
+        best = max(o[BEST_STEP], o[BEST_ENDING])
+        best += abs(best) if best else reward_unit(ex)
+    if m.episodic and o[BEST_STEP] <= 0.0:
+        o[HOPE] = max(best, o[BEST_ENDING], 0.0)
+    else:
+        o[HOPE] = max(max(best, o[BEST_STEP]) * horizon, o[BEST_ENDING])
+    chancy = (m.progress[VARIED] + m.knobs[2]) / (m.progress[RETRIED] + 1.0)
+    o[DOUBT] = m.curiosity * m.knobs[0] * chancy
+
+
+@compiled
+def update(m: Memory, ex: Explorer, t: Transition) -> None:
+    s, ended = int(t.state[0]), t.discount == 0.0
+    if not m.known[s]:
+        m.known[s], m.visited[m.progress[VISITED]] = 1, s
+        m.progress[VISITED] += 1
+    tally, varied = m.tallies[s, t.action], _varies(m, s, t.action)
+    surprise = t.reward - tally[REWARD]
+    tally[TRIES] += 1.0
+    tally[REWARD] += surprise / tally[TRIES]
+    tally[REWARD_SQUARES] += surprise * (t.reward - tally[REWARD])
+    tally[ENDINGS] += ended
+    if not ended:
+        _count_successor(m.counts[s, t.action], m.successors[s, t.action], int(t.next_state[0]))
+    if tally[TRIES] == 2.0:
+        m.progress[RETRIED] += 1
+        m.progress[VARIED] += _varies(m, s, t.action)
+    best = BEST_ENDING if ended else BEST_STEP
+    m.outlook[best] = max(m.outlook[best], t.reward)
+    _revise_outlook(m, ex)
+    _back_up(m, s)
+
+
+@compiled
+def plan(m: Memory, ex: Explorer) -> None:
+    """Sweep on through the visited states, newest first, since those tend to lie nearest the goal."""
+    visited = m.progress[VISITED]
+    for _ in range(min(max(_SLICE // (4 * m.tallies.shape[1]), 1), 4 * visited)):
+        m.progress[CURSOR] = (m.progress[CURSOR] or visited) - 1
+        _back_up(m, m.visited[m.progress[CURSOR]])

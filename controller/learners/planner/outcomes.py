@@ -1,0 +1,133 @@
+"""What arriving in a state brings: its reward, whether the episode ends, and how new the place is.
+
+These are tables on the lattice, trained by replaying the kept steps. They can be far sharper than
+the dynamics, and their one-dimensional parts carry a limit or a cost over to unseen states.
+"""
+
+from typing import NamedTuple
+
+from controller.learners.planner.experience import (
+    ACTION_REWARD,
+    ENDED,
+    ENDINGS,
+    HIGH,
+    KEPT,
+    LOW,
+    NEWEST,
+    NEXT,
+    REWARD,
+    STATE,
+    STATE_REWARD,
+    VISITS,
+    Experience,
+)
+from controller.learners.planner.lattice import (
+    CORNER,
+    Lattice,
+    deposit,
+    locate,
+    locate_fully,
+    node_count,
+    read,
+    read_grids,
+    shift,
+)
+from controller.numerics.chance import below
+from controller.numerics.compiling import compiled, inlined
+from controller.numerics.lanes import WIDTH, decay, load, splat, total
+from controller.numerics.memory import Array, Reserve
+
+PAY, LAST_PAY, ENDING, FOOTFALL = range(4)
+_RECENT = 32
+
+
+class Outcomes(NamedTuple):
+    tables: Array  # [PAY..FOOTFALL, node]; ENDING is above 0 where episodes end
+    scratch: Array  # A spot.
+
+
+def make_outcomes(reserve: Reserve, lattice: Lattice) -> Outcomes:
+    n = len(lattice.box)
+    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), reserve.array((3 * n + 1) * CORNER))
+
+
+@inlined
+def _reading(o: Outcomes, table: int) -> float:
+    return read(o.tables, table, o.scratch, 0, len(o.scratch) // CORNER)
+
+
+@inlined
+def _move(o: Outcomes, table: int, change: float) -> None:
+    shift(o.tables, table, o.scratch, 0, len(o.scratch) // CORNER, change)
+
+
+@inlined
+def _pay(o: Outcomes, e: Experience, ended: int) -> float:
+    """The tables hold the shortfall from the best reward seen, so an unknown state is thought well of."""
+    return float(e.rewards[ended, HIGH] + _reading(o, ended))
+
+
+@inlined
+def _ending(o: Outcomes) -> float:
+    return _reading(o, ENDING) - 1.0
+
+
+@inlined
+def expect(o: Outcomes, g: Lattice, e: Experience, state: Array) -> tuple[float, float]:
+    """The state's share of the reward for arriving in it, and the chance that the episode goes on."""
+    locate_fully(g, state, o.scratch)
+    ends = min(max(0.5 + _ending(o), 0.0), 1.0) if e.counts[ENDINGS] else 0.0
+    if e.counts[ENDINGS] and e.rewards[0, LOW] > e.rewards[0, HIGH]:
+        ends = 1.0  # No step has yet gone on.
+    reward = ends * min(_pay(o, e, LAST_PAY), e.rewards[1, HIGH]) if ends > 0.0 else 0.0
+    if ends < 1.0:
+        reward += (1.0 - ends) * min(_pay(o, e, PAY), e.rewards[0, HIGH])
+    return reward, 1.0 - ends
+
+
+@inlined
+def novelty(o: Outcomes, g: Lattice, weights: Array, at: int, fade: float) -> float:
+    """How little the plant has been near the last state located: a sum of `weights`, one a grid."""
+    visits = read_grids(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1)
+    return float(total(decay(visits * splat(fade)) * load(weights, at)))
+
+
+@inlined
+def count_visit(o: Outcomes, g: Lattice, state: Array) -> None:
+    locate(g, state, o.scratch, 0)
+    deposit(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1, 1.0)
+
+
+@inlined
+def _classify(o: Outcomes, ended: int) -> None:
+    """A step on the hinge loss, which leaves alone what is already on the right side of the margin."""
+    side = 2.0 * ended - 1.0
+    shortfall = 1.0 - side * _ending(o)
+    if shortfall > 0.0:
+        _move(o, ENDING, side * shortfall)
+
+
+@compiled
+def train(o: Outcomes, g: Lattice, e: Experience, step: int, rate: float) -> None:
+    ended = int(e.labels[step, ENDED])
+    if ended:
+        locate_fully(g, e.states[step, STATE], o.scratch)
+        _classify(o, 0)
+    locate_fully(g, e.states[step, NEXT], o.scratch)
+    if e.counts[ENDINGS]:
+        _classify(o, ended)
+    pay = _pay(o, e, ended)
+    e.numbers[step, STATE_REWARD] = pay
+    e.numbers[step, VISITS] = total(read_grids(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1) * load(g.axes, 0) * load(g.axes, 0))
+    _move(o, ended, rate * (e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD] - pay))
+
+
+@inlined
+def pick_step(e: Experience, rng: Array) -> int:
+    """A step to replay. Endings and the newest steps come up more often than the rest."""
+    kind = below(rng, 8)
+    if kind == 0 and e.counts[ENDINGS]:
+        return int(e.endings[below(rng, min(e.counts[ENDINGS], len(e.endings)))])
+    if kind == 1 and e.counts[KEPT] < len(e.numbers):
+        return int(max(e.counts[NEWEST] - below(rng, _RECENT), 0))
+    return below(rng, e.counts[KEPT])
