@@ -1,0 +1,106 @@
+"""Builds the example plant for each board, in a folder of the caller's choosing."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from firmware_stub.toolchain import ARDUINO, flash_and_ram, missing_tools, run_tool
+from protocol.errors import TickwiseError
+from protocol.links import DEFAULT_BAUD
+
+LIBRARY = Path(__file__).parent / "Tickwise"
+STRICT = ("-Wall", "-Wextra", "-Werror")
+AVR = ("-mmcu=atmega328p", "-Os", "-ffunction-sections", "-fdata-sections")
+CORTEX_M = ("-mcpu=cortex-m3", "-mthumb", "-Os", "-ffreestanding")
+
+_BOARDS = Path(__file__).parent / "boards"
+_EXAMPLE = LIBRARY / "examples" / "MountainCar"
+_CORE = ARDUINO / "cores" / "arduino"
+_CORE_SOURCES = (
+    "main.cpp", "abi.cpp", "HardwareSerial.cpp", "HardwareSerial0.cpp", "Print.cpp",
+    "hooks.c", "wiring.c", "wiring_analog.c", "wiring_digital.c",
+)  # fmt: skip
+_ARDUINO_FLAGS = (
+    *AVR, "-DF_CPU=16000000L", "-DARDUINO=10819", "-DARDUINO_AVR_UNO", "-DARDUINO_ARCH_AVR",
+    "-DDECIMAL_DIG=__DECIMAL_DIG__", f"-I{_CORE}", f"-I{ARDUINO}/variants/standard", "-fno-exceptions",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Options:
+    period_us: int = 10_000
+    """0 for lockstep."""
+    baud: int = DEFAULT_BAUD
+    policy: Path | None = None
+    """An exported header, which then drives the plant in place of a controller."""
+    sketch: Path = _EXAMPLE / "MountainCar.ino"
+    """For the Uno."""
+
+
+@dataclass(frozen=True)
+class Image:
+    command: tuple[str | Path, ...]
+    """Runs it. The serial port is the command's standard input, in both directions."""
+    sizes: dict[str, tuple[int, int]]
+    """The bytes of flash and of RAM that its parts take."""
+
+
+def build(board: str, folder: Path, options: Options = Options()) -> Image:  # noqa: B008
+    if advice := missing_tools(board):
+        raise TickwiseError(advice)
+    folder = folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    if options.policy and options.policy.resolve() != folder / "policy.h":
+        shutil.copyfile(options.policy, folder / "policy.h")
+    return {"uno": _uno, "cortex-m": _cortex_m, "host": _host}[board](folder, options)
+
+
+def _flags(options: Options) -> tuple[str, ...]:
+    paths = ("-I.", f"-I{LIBRARY / 'src'}", f"-I{_EXAMPLE}")
+    return *STRICT, *paths, f"-DPERIOD_US={options.period_us}UL", f"-DBAUD={options.baud}UL"
+
+
+def _compile_c(options: Options, example: Path = _EXAMPLE) -> tuple[str | Path, ...]:
+    driver = _BOARDS / "alone.c" if options.policy else LIBRARY / "src" / "tickwise.c"
+    return "-std=c99", "-pedantic", *_flags(options), driver, *sorted(example.glob("*.c"))
+
+
+def _host(folder: Path, options: Options) -> Image:
+    run_tool("cc", "-O2", *_compile_c(options), _BOARDS / "host.c", "-o", "host", folder=folder)
+    return Image((folder / "host",), {})
+
+
+def _cortex_m(folder: Path, options: Options) -> Image:
+    image = folder / "cortex-m.elf"
+    link = ("-nostdlib", "-T", _BOARDS / "cortex_m.ld", "-lgcc", "-o", image)
+    run_tool(
+        "arm-none-eabi-gcc", *CORTEX_M, *_compile_c(options), _BOARDS / "cortex_m.c", *link, folder=folder
+    )
+    command = (
+        "qemu-system-arm", "-M", "lm3s6965evb", "-display", "none", "-monitor", "none", "-nic", "none",
+        "-chardev", "stdio,id=port,signal=off", "-serial", "chardev:port", "-kernel", image,
+    )  # fmt: skip
+    return Image(command, {"the whole image": flash_and_ram("arm-none-eabi-size", image)})
+
+
+def _uno(folder: Path, options: Options) -> Image:
+    image, emulator = folder / "uno.elf", folder / "uno_emulator"
+    ours = _compile_c(options, options.sketch.parent)
+    sketch = ("-std=gnu++11", *_flags(options), "-include", "Arduino.h", "-x", "c++", options.sketch)
+    core = [_CORE / name for name in _CORE_SOURCES]
+    run_tool("avr-gcc", "-c", *AVR, *ours, folder=folder)
+    run_tool("avr-gcc", "-c", *_ARDUINO_FLAGS, *sketch, "-o", "sketch.o", folder=folder)
+    run_tool("avr-gcc", "-c", *_ARDUINO_FLAGS, "-w", "-std=gnu++11", *core, folder=folder)
+    objects = [f"{source.stem}.o" for source in (*ours, *core) if isinstance(source, Path)]
+    run_tool("avr-gcc", *AVR, "-Wl,--gc-sections", "sketch.o", *objects, "-lm", "-o", image, folder=folder)
+    run_tool("cc", "-O2", *STRICT, _BOARDS / "uno_emulator.c", "-lsimavr", "-o", emulator, folder=folder)
+    sizes = {} if options.policy else {"the library": _library_on_uno(folder, options)}
+    return Image((emulator, image), sizes | {"the whole image": flash_and_ram("avr-size", image)})
+
+
+def _library_on_uno(folder: Path, options: Options) -> tuple[int, int]:
+    """Its code, the compiler's helpers that it calls, and the memory that mountain car hands it."""
+    linked = folder / "footprint.o"
+    parts = (_BOARDS / "footprint.c", "tickwise.o", "-nostdlib", "-r", "-lgcc")
+    run_tool("avr-gcc", *AVR, *_flags(options), *parts, "-o", linked, folder=folder)
+    return flash_and_ram("avr-size", linked)
