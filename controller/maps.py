@@ -17,8 +17,8 @@ MAX_STATES = 4096
 _TRAIL = 1000
 
 
-def _short(values: Any) -> list[float]:
-    return [float(f"{value:.4g}") for value in values]
+def _short(values: Any, digits: int = 4) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
 
 
 class Trail:
@@ -59,7 +59,7 @@ def maps(learner: Learner, trail: list[list[float]]) -> dict[str, Any] | None:
         held = (np.median(trail, axis=0) if trail else (low + high) / 2)[2:].tolist()
         shares = (np.array(list(np.ndindex(*shape))) + 0.5) / SIDE
         states = [point + held for point in (low[:2] + shares * (high - low)[:2]).tolist()]
-        trajectory = [_short(state[:2]) for state in trail]
+        trajectory = [_short(state[:2], 7) for state in trail]
     policy, value, deviation = [], [], []
     for state in states:
         means, deviations = learner.values(state)
@@ -69,7 +69,7 @@ def maps(learner: Learner, trail: list[list[float]]) -> dict[str, Any] | None:
             deviation.append(deviations[best])
     return {
         "shape": shape,
-        "held": _short(held),
+        "held": _short(held, 7),
         "policy": policy,
         "value": _short(value),
         "deviation": _short(deviation) or None,

@@ -21,9 +21,9 @@ def counted(items: Iterable[T], total: int, noun: str) -> Iterator[T]:
         with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
             yield from bar.track(items, total)
         return
-    began = shown = time.monotonic()
+    began, due = time.monotonic(), 1.0
     for count, item in enumerate(items, 1):
-        if (now := time.monotonic()) - shown >= _LINE_SECONDS or count == total:
-            say(f"{count} of {total} {noun} in {now - began:.0f} s")
-            shown = now
+        if (seconds := time.monotonic() - began) >= due or count == total:
+            say(f"{count} of {total} {noun} in {seconds:.0f} s")
+            due = seconds + _LINE_SECONDS
         yield item

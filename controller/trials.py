@@ -139,7 +139,9 @@ def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Generator[Su
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
         try:
-            yield from pool.map(run_trial, trials)
+            # Not `pool.map`: it cancels what waits, and the pool then fails to clean up after a kill.
+            for future in [pool.submit(run_trial, trial) for trial in trials]:
+                yield future.result()
         except BrokenProcessPool:
             raise TickwiseError("a trial's process died; rerun with --jobs 1 to see why") from None
         except BaseException:

@@ -14,6 +14,7 @@ from numba.core.runtime import _nrt_python, rtsys
 from controller.learners import LEARNERS, learner_class, make_learner, q_learning
 from controller.learners.exploration import BAYESIAN, RULES
 from controller.numerics.compiling import compiled
+from controller.numerics.memory import lasting_arrays
 from protocol.errors import UsageError
 from protocol.spec import Spec
 from sim_plant.tasks.grid import Grid, grid5
@@ -114,7 +115,7 @@ def test_an_allocation_in_a_learners_own_code_does_not_compile():
 @everywhere
 def test_memory_is_fixed(name, plant):
     learner = untuned(plant().spec, name)
-    places = {key: array.__array_interface__["data"] for key, array in learner._whole_arrays().items()}
+    places = [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
     tracemalloc.start()
     try:
         drive(learner, plant(), 2000)  # Fills Python's lists of spare tuples and floats.
@@ -123,7 +124,7 @@ def test_memory_is_fixed(name, plant):
         assert tracemalloc.get_traced_memory()[0] - before < 2000, "a leak of one byte a step"
     finally:
         tracemalloc.stop()
-    assert places == {key: a.__array_interface__["data"] for key, a in learner._whole_arrays().items()}
+    assert places == [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
     assert sum(array.nbytes for array in learner.arrays().values()) <= learner.memory_bytes
 
 

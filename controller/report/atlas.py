@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from controller.numerics.memory import Array
 from controller.report.results import Maps
 from protocol.spec import Spec
-from sim_plant.tasks.grid import FLOOR, MOVES, WALL
+from sim_plant.tasks.grid import FLAG, FLOOR, GOAL, MOVES, WALL
 
 _PATH = "#c4161c"
 _MAX_LAYERS = 4
@@ -96,8 +96,12 @@ def _grid_figure(maps: Maps, rows: Sequence[str]) -> Figure:
     figure, table = _figure(len(sets), 1 + len(_layers(maps)), height)
     size = min(200 / marks.shape[1], 55 * height / marks.shape[0], 40)  # A cell's side, in points.
     for flags, (first, *rest) in zip(sets, table, strict=True):
-        own, onward = slice(flags * len(down), (flags + 1) * len(down)), marks[down, across] != "G"
-        first.imshow(np.where(marks == WALL, np.nan, 0.06), cmap="Greys", vmin=0, vmax=1)
+        own, onward = slice(flags * len(down), (flags + 1) * len(down)), marks[down, across] != GOAL
+        for bit, at in enumerate(np.flatnonzero(marks[down, across] == FLAG)):
+            onward[at] = flags >> bit & 1  # Nothing stands on a flag without holding it.
+        for axes in (first, *rest):
+            axes.imshow(np.where(marks == WALL, 0.65, 0.04), cmap="Greys", vmin=0, vmax=1)
+            axes.set(xticks=[], yticks=[])
         first.set_title(
             "policy" + f", holding {flags.bit_count()} of the flags" * (len(maps.value) > len(down))
         )
@@ -118,11 +122,8 @@ def _grid_figure(maps: Maps, rows: Sequence[str]) -> Figure:
         for axes, (title, numbers, colours) in zip(rest, _layers(maps), strict=True):
             picture = np.full(marks.shape, np.nan)
             picture[down[onward], across[onward]] = numbers[own][onward]
-            figure.colorbar(axes.imshow(picture, cmap=colours), ax=axes)
-            axes.imshow(np.where(marks == "G", 0.0, np.nan), cmap="Greys", vmin=0, vmax=1)
+            figure.colorbar(axes.imshow(picture, cmap=colours, zorder=1), ax=axes)
             axes.set_title(title)
-        for axes in (first, *rest):
-            axes.set(xticks=[], yticks=[], facecolor="0.45")
     return figure
 
 

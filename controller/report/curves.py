@@ -61,13 +61,18 @@ def evaluation(group: Group) -> tuple[Array, Array]:
     return x, _shared([result.evaluations[:, RETURN] for result in results])
 
 
-def draw_curves(axes: Axes, groups: Sequence[Group], curve: Curve, x_label: str, y_label: str) -> None:
+def draw_curves(
+    axes: Axes, groups: Sequence[Group], curve: Curve, x_label: str, y_label: str, bands: bool = True
+) -> None:
     """Each group's mean, in a band that is its 95% interval."""
     for index, group in enumerate(groups):
         x, y = curve(group)
         mean, half = interval(y)
         axes.plot(x, mean, label=group.label, linewidth=1.3, marker="." * (len(x) < 20), **_style(index))
-        axes.fill_between(x, mean - half, mean + half, color=_style(index)["color"], alpha=0.2, linewidth=0)
+        if bands:
+            axes.fill_between(
+                x, mean - half, mean + half, color=_style(index)["color"], alpha=0.2, linewidth=0
+            )
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.grid(alpha=0.25)
@@ -76,14 +81,14 @@ def draw_curves(axes: Axes, groups: Sequence[Group], curve: Curve, x_label: str,
 def panels(count: int, columns: int = 2) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure(figsize=(5 * columns + (columns == 1), 3.3 * rows + 0.5), layout="constrained")
+    figure = Figure(figsize=((6, 10, 12)[columns - 1], 3.3 * rows + 0.5), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def add_legend(figure: Figure) -> None:
     """One for the whole figure, below it, with each label once."""
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
-    columns = max(1, int(10 * figure.get_figwidth()) // (max(map(len, lines)) + 8))
+    columns = max(1, int(12 * figure.get_figwidth()) // (max(map(len, lines)) + 8))
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False)
 
 

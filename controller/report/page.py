@@ -87,7 +87,8 @@ def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
     yield _table(comparison(groups))
     yield _element("p", NOTE)
     yield _element("h2", "Learning")
-    yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
+    if any(len(group.results) > 1 for group in groups):
+        yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
     yield images.add(learning_figure(groups), f"{name} learning")
     if latency := latency_figure(groups):
         yield _element("h2", "Latency")

@@ -13,6 +13,7 @@ from controller.summary import Summary
 from protocol.errors import UsageError
 from protocol.spec import Spec
 from protocol.text import plain
+from sim_plant.tasks.grid import FLAG, WALL
 
 STEPS, RETURN, TERMINATED = range(3)
 
@@ -28,6 +29,13 @@ class Maps:
         self.trajectory = np.array(maps["trajectory"], float).reshape(-1, self.policy.ndim)
         self.held = [float(x) for x in maps["held"]]
         self.grid = [str(row) for row in maps.get("grid") or ()]
+        cells = "".join(self.grid).replace(WALL, "")
+        if self.grid and (
+            len(set(map(len, self.grid))) > 1 or len(cells) << cells.count(FLAG) != spec.states
+        ):
+            raise ValueError("its grid does not fit its plant")
+        if spec.discrete and not ((self.trajectory >= 0) & (self.trajectory < spec.states)).all():
+            raise ValueError("its trajectory leaves its plant's states")
         if self.policy.ndim != min(spec.dimensions, 2) or not self.policy.size:
             raise ValueError("its maps do not fit its plant")
 

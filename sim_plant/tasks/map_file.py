@@ -40,7 +40,8 @@ def _rows(text: str) -> dict[int, str]:
     """The rows of marks, by line number. Either all cells are set apart by separators, or none is."""
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"it is over the limit of {MAX_CHARACTERS:,} characters")
-    lines = {n: " ".join(line.split()).strip(" ,;") for n, line in enumerate(text.split("\n"), 1)}
+    unquoted = text.replace('"', "").split("\n")
+    lines = {n: " ".join(line.split()).rstrip(" ,;") for n, line in enumerate(unquoted, 1)}
     parts = {n: _SEPARATOR.split(line) for n, line in lines.items() if line}
     rows = {n: "".join(cells) for n, cells in parts.items()}
     packed = any(len(cell) > 1 for cells in parts.values() for cell in cells)
