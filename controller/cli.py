@@ -13,6 +13,8 @@ COMMANDS = {
     "report": "turn the output of trials or of a run into a page, images and CSV files",
     "monitor": "watch a run's telemetry, from any machine",
     "replay": "rebuild a learner from a recording, train another on it, or convert it to CSV",
+    "check": "test a plant's wiring, timing and safety rules",
+    "ports": "list the serial ports",
     "export": "write a learned policy as a C header, for a board with no computer attached",
     "keygen": "make a key file for links and telemetry between machines",
 }

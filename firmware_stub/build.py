@@ -72,7 +72,7 @@ def _host(folder: Path, options: Options) -> Image:
 
 def _cortex_m(folder: Path, options: Options) -> Image:
     image = folder / "cortex-m.elf"
-    link = ("-nostdlib", "-T", _BOARDS / "cortex_m.ld", "-lgcc", "-o", image)
+    link = ("-nostdlib", "-T", str(_BOARDS / "cortex_m.ld"), "-lgcc", "-o", str(image))
     run_tool(
         "arm-none-eabi-gcc", *CORTEX_M, *_compile_c(options), _BOARDS / "cortex_m.c", *link, folder=folder
     )
@@ -86,7 +86,7 @@ def _cortex_m(folder: Path, options: Options) -> Image:
 def _uno(folder: Path, options: Options) -> Image:
     image, emulator = folder / "uno.elf", folder / "uno_emulator"
     ours = _compile_c(options, options.sketch.parent)
-    sketch = ("-std=gnu++11", *_flags(options), "-include", "Arduino.h", "-x", "c++", options.sketch)
+    sketch = ("-std=gnu++11", *_flags(options), "-include", "Arduino.h", "-x", "c++", str(options.sketch))
     core = [_CORE / name for name in _CORE_SOURCES]
     run_tool("avr-gcc", "-c", *AVR, *ours, folder=folder)
     run_tool("avr-gcc", "-c", *_ARDUINO_FLAGS, *sketch, "-o", "sketch.o", folder=folder)
@@ -101,6 +101,6 @@ def _uno(folder: Path, options: Options) -> Image:
 def _library_on_uno(folder: Path, options: Options) -> tuple[int, int]:
     """Its code, the compiler's helpers that it calls, and the memory that mountain car hands it."""
     linked = folder / "footprint.o"
-    parts = (_BOARDS / "footprint.c", "tickwise.o", "-nostdlib", "-r", "-lgcc")
+    parts = (str(_BOARDS / "footprint.c"), "tickwise.o", "-nostdlib", "-r", "-lgcc")
     run_tool("avr-gcc", *AVR, *_flags(options), *parts, "-o", linked, folder=folder)
     return flash_and_ram("avr-size", linked)
