@@ -292,6 +292,14 @@ def test_a_table_learner_names_those_that_serve_a_continuous_plant(name):
         make_learner(PuddleWorld.spec, name)
 
 
+@pytest.mark.parametrize(("episodic", "first", "prior"), [(True, 3, 3), (False, 3, 30), (True, -100, 0)])
+def test_with_no_declared_range_the_first_reward_sets_a_hopeful_prior(episodic, first, prior):
+    learner = make_learner(Spec("table", 2, states=2, episodic=episodic, discount=0.9), "adfq")
+    for reward in (0, first, 2 * first):
+        learner.learn(0, 0, reward, 0, 0)
+    assert learner.values(1)[0] == pytest.approx([prior, prior])
+
+
 def test_lspi_names_those_that_serve_many_dimensions():
     with pytest.raises(UsageError, match="more than 10 dimensions. These can: bayesian-sarsa"):
         make_learner(Spec("wide", 2, (0,) * 11, (1,) * 11), "lspi")

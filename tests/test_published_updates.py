@@ -91,16 +91,19 @@ def test_q_learning_by_hand():
     assert learner.values(0)[0] == pytest.approx([1, 1.95])
 
 
-@pytest.mark.parametrize(("kappa", "variance", "noise"), [(1, 10, 1), (0, 1e-2, 1e-4), (3, 1, 0.1)])
-def test_ktd_q_matches_a_plain_unscented_filter(kappa, variance, noise):
+@pytest.mark.parametrize(
+    ("kappa", "variance", "noise", "drift"), [(1, 10, 1, 0), (0, 1e-2, 1e-4, 1e-4), (3, 1, 0.1, 0.01)]
+)
+def test_ktd_q_matches_a_plain_unscented_filter(kappa, variance, noise, drift):
     plant = Grid("small", ["S.F", "#.G"], slip=0.2)
-    settings = {"prior_mean": 0.5, "prior_variance": variance, "noise": noise, "kappa": kappa}
+    settings = {"prior_mean": 0.5, "prior_variance": variance, "noise": noise, "kappa": kappa, "drift": drift}
     learner, states = make_learner(plant.spec, "ktd-q", PLAIN | settings), plant.spec.states
     n = states * 4
     mean, covariance = np.full(n, 0.5), variance * np.eye(n)
     weights = np.array([kappa] + [0.5] * 2 * n) / (n + kappa)
     steps = drive(learner, plant, 300)
     for state, action, reward, following, terminated in steps:
+        covariance[state * 4 + action, state * 4 + action] += drift
         root = np.linalg.cholesky((n + kappa) * covariance).T
         points = np.vstack([mean, mean + root, mean - root])
         q = points.reshape(-1, states, 4)

@@ -18,6 +18,8 @@ from controller.numerics.compiling import compiled, inlined
 from controller.numerics.lanes import WIDTH, fma, load, splat, store
 from controller.numerics.memory import Array, Reserve
 
+_NEGLIGIBLE = 1e-60  # A column with so small a part in a step is skipped, since denormals are slow.
+
 
 class Scratch(NamedTuple):
     """The rewards predicted by the two sigma points on column j are `middle[j] ± reach * slope[j]`."""
@@ -33,6 +35,7 @@ class Memory(NamedTuple):
     factor: Array  # [j, i] is L's element in row i of column j
     kappa: float
     noise: float
+    drift: float
     scratch: Scratch
 
 
@@ -45,6 +48,23 @@ def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> Non
             for j in range(pair + 1):
                 variance += m.factor[j, pair] ** 2
             ex.scratch.deviation[action] = math.sqrt(variance) * reward_unit(ex)
+
+
+@inlined
+def _add_drift(m: Memory, pair: int) -> None:
+    """Process noise on the one value that is visited: Givens rotations fold it into the factor."""
+    rest, size = m.scratch.gain, len(m.scratch.gain)
+    for i in range(size):
+        rest[i] = math.sqrt(m.drift) if i == pair else 0.0
+    for j in range(pair, len(m.factor)):
+        if abs(rest[j]) > _NEGLIGIBLE:
+            length = math.sqrt(m.factor[j, j] ** 2 + rest[j] ** 2)
+            cosine, sine = splat(m.factor[j, j] / length), splat(rest[j] / length)
+            for at in range(j - j % WIDTH, size, WIDTH):
+                column, left = load(m.factor, j * size + at), load(rest, at)
+                store(m.factor, j * size + at, fma(left, sine, column * cosine))
+                store(rest, at, left * cosine - column * sine)
+        rest[j] = 0.0
 
 
 @inlined
@@ -84,7 +104,7 @@ def _downdate(m: Memory, spread: float) -> float:
     for at in range(0, size, WIDTH):
         store(s.gain, at, splat(0.0))
     for j in range(len(m.factor) - 1, -1, -1):
-        if abs(s.slope[j]) < 1e-60:  # Nothing would change, and denormals are slow.
+        if abs(s.slope[j]) < _NEGLIGIBLE:
             continue
         wider = spread + s.slope[j] ** 2
         keep, mix = splat(math.sqrt(spread / wider)), splat(-s.slope[j] / math.sqrt(spread * wider))
@@ -103,6 +123,8 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     s, unit = m.scratch, reward_unit(ex)
     for b in range(m.table.actions):
         s.next_values[b] = value(m.table, row(m.table, t.next_state) + b) / unit
+    if m.drift:
+        _add_drift(m, row(m.table, t.state) + t.action)
     predicted, unexplained = _transform(m, t)
     surprise = t.reward - value(m.table, row(m.table, t.state) + t.action) - predicted * unit
     step = surprise / _downdate(m, unexplained + m.noise)
@@ -116,9 +138,12 @@ class KtdQ(Tabular):
     # A broad prior swamps the max: sigma points lie √n deviations out, far past the gaps between values.
     SETTINGS = TABLE_SETTINGS | {
         "prior_variance": Setting(
-            1e-4, "every variance at the start, in reward units²", low=1e-12, high=1e12
+            1e-6, "every variance at the start, in reward units²", low=1e-12, high=1e12
         ),
-        "noise": Setting(1e-6, "the variance of a reward, in reward units²", low=1e-12, high=1e12, live=True),
+        "noise": Setting(1e-8, "the variance of a reward, in reward units²", low=1e-12, high=1e12, live=True),
+        "drift": Setting(
+            3e-8, "process noise: the variance that a visit adds to a value", low=0, high=1e12, live=True
+        ),
         "kappa": Setting(1, "κ, the weight of the central sigma point", low=0, high=1e6, live=True),
     }
     memory: Memory
@@ -128,7 +153,9 @@ class KtdQ(Tabular):
         factor = reserve.array((n, self.pairs))
         np.fill_diagonal(factor, math.sqrt(settings["prior_variance"]))
         scratch = Scratch(*(reserve.array(size) for size in (n, n, self.pairs, self.spec.actions)))
-        return Memory(self.make_table(reserve), factor, settings["kappa"], settings["noise"], scratch)
+        return Memory(
+            self.make_table(reserve), factor, settings["kappa"], settings["noise"], settings["drift"], scratch
+        )
 
     def compiled_parts(self) -> dict[str, Any]:
         return {"evaluate": evaluate, "update": update}

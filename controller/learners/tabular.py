@@ -15,8 +15,7 @@ MEAN, KNOWN = range(2)
 TABLE_SETTINGS = COMMON_SETTINGS | {
     "prior_mean": Setting(
         None,
-        "every value at the start; auto is the best declared reward, or else the first that isn't 0, "
-        "over 1 - γ if there are no episodes",
+        "every value at the start; auto follows the best declared reward, or else the first one seen",
         low=-1e30,
         high=1e30,
     ),
@@ -51,9 +50,12 @@ def write_values(table: Table, ex: Explorer, state: Array) -> None:
 
 @inlined
 def has_prior(table: Table, reward: float) -> bool:
-    """Whether learning can start. With no prior mean given, the first reward that isn't 0 sets it."""
+    """Whether learning can start. With no prior mean given, the first reward that isn't 0 sets it.
+
+    A cost sets it to 0. It may be the plant's worst, and a prior that low would stop all exploring.
+    """
     if not table.prior[KNOWN] and reward != 0.0:
-        table.prior[MEAN], table.prior[KNOWN] = reward * table.horizon, 1.0
+        table.prior[MEAN], table.prior[KNOWN] = max(reward, 0.0) * table.horizon, 1.0
     return bool(table.prior[KNOWN])
 
 
