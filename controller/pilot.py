@@ -44,8 +44,8 @@ class Pilot:
         return self._policy(state, in_flight)
 
     def note(self, reading: Reading, chosen: int) -> None:
-        _, state, reward, action, age, flags, _, _, steps = reading
-        state, sent = state[0] if self._discrete else state, self._sent
+        _, numbers, reward, action, age, flags, _, _, steps = reading
+        state, sent = numbers[0] if self._discrete else numbers, self._sent
         held = sent[-1] if chosen == NOT_CHOSEN else chosen
         if flags & FIRST:
             self._step = 0

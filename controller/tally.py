@@ -22,7 +22,7 @@ class Tally:
         self.trail = Trail()
         self.times = {name: Histogram() for name in TIMES}
         self.counts = dict.fromkeys(("ticks", "missed", "lost", "watchdog_stops"), 0)
-        self.stalls = {"controller": 0, "plant": 0}
+        self.stalls = {"controller": 0, "plant": 0, "skipped_deadlines": 0}
         self.total_reward = self._last_reward = self.seconds = 0.0
 
     def add(self, rows: Array) -> list[dict[str, Any]]:
@@ -57,7 +57,9 @@ class Tally:
         if self.rate_hz:
             late = rows["late_us"][stepped]
             self.times["jitter"].add(late)
-            self.stalls["plant"] += int(np.count_nonzero(late > 0.5e6 / self.rate_hz))
+            skipped = np.ceil(late * (self.rate_hz / 1e6) - 0.5)
+            self.stalls["plant"] += int(np.count_nonzero(skipped))
+            self.stalls["skipped_deadlines"] += int(skipped.sum())
 
     def figures(self) -> dict[str, Any]:
         """Those of a fixed size."""

@@ -169,4 +169,4 @@ class ControllerSession:
             steps = (tick - self._read) & TICK_MASK
         self._tick, self._read = tick, None if flags & LAST else tick
         values = (tick, numbers[:-1], numbers[-1], action, age, flags & 0xFF, round_trip_us, late_us, steps)
-        return tuple.__new__(Reading, values)  # type: ignore[return-value]
+        return tuple.__new__(Reading, values)

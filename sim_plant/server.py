@@ -6,7 +6,7 @@ from pathlib import Path
 from time import perf_counter as clock
 from typing import Any
 
-from protocol.errors import BadMessage, UsageError
+from protocol.errors import BadMessage, PeerError, UsageError
 from protocol.links import DEFAULT_BAUD, Link, open_link
 from protocol.messages import Encoder, decode
 from protocol.plant_session import TICKING, WATCHDOG_SECONDS, PlantSession
@@ -83,7 +83,7 @@ def _tick_loop(
                     link.send(encode(reply), link.sender)
                 if message.session == session.owner:
                     owner_address = link.sender
-            except BadMessage:
+            except (BadMessage, PeerError):  # Nothing that a stranger sends may stop the plant.
                 pass
             # After a stall, what is queued counts before the deadline; but a flood must not stop the clock.
             if not waiter.waited and session.awaits_answer and clock() < check_at + _STOP_POLL:

@@ -8,10 +8,14 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
+from controller.checkpoint import Checkpoint
 from controller.demo import free_address
+from controller.learners import learner_class
+from sim_plant import load_task
 
 
 def need(available, what):
@@ -24,7 +28,7 @@ def command(module, *words):
     return [sys.executable, "-m", module, *map(str, words)]
 
 
-def controller(*words, status=0, timeout=200, prefix=(), **options):
+def controller(*words, status=0, timeout=150, prefix=(), **options):
     line = [*prefix, *command("controller", *words)]
     done = subprocess.run(line, capture_output=True, text=True, timeout=timeout, **options)
     assert "Traceback" not in done.stderr, done.stderr
@@ -120,3 +124,26 @@ def plant_on(kind, folder, task, *words):
     listens, connects = link_ends(kind, folder)
     with start_plant(task, listens, *words):
         yield connects
+
+
+def learned(path):
+    """A checkpoint's arrays, in a form that compares bit for bit."""
+    return {name: array.tobytes() for name, array in Checkpoint.read(path).arrays.items()}
+
+
+def task_for(learner):
+    """A task with short episodes and some noise that the learner can serve."""
+    return "grid5" if learner_class(learner).objection(load_task("puddle-world").spec) else "puddle-world"
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def resident_mb(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def cpu_seconds(pid):
+    with open(f"/proc/{pid}/stat") as file:
+        return sum(map(int, file.read().rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")

@@ -28,7 +28,7 @@ def main(args: argparse.Namespace) -> None:
     printed = str(args.csv) == "-"
     if printed and learns:
         raise UsageError("--csv - takes all of standard output, so give it alone")
-    for path in filter(None, (args.checkpoint, not printed and args.csv)):
+    for path in filter(None, (args.checkpoint, None if printed else args.csv)):
         refuse_to_overwrite(path)
     if printed:
         recording.write_csv(sys.stdout)

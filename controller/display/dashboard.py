@@ -87,4 +87,6 @@ def dashboard(view: dict[str, Any], width: int, height: int) -> Text:
             Text(f"{'dictionary':<{_MARGIN}}{fill:<29}")
             + _bar(view["dictionary_size"] / capacity, bar_width, "cyan")
         )
-    return Text("\n", no_wrap=True, overflow="crop").join(lines)
+    for line in lines:
+        line.truncate(width)
+    return Text("\n").join(lines)

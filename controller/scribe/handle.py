@@ -34,7 +34,7 @@ class Scribe:
     @property
     def idle(self) -> bool:
         """Whether it has handled every report. Only then is it sure that `report` won't block."""
-        return self.shared.marks[REPORTS_HANDLED] == self._reports
+        return bool(self.shared.marks[REPORTS_HANDLED] == self._reports)
 
     def check_alive(self) -> None:
         if self._process.poll() is not None:

@@ -1,6 +1,7 @@
 """The scribe's own process."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -26,7 +27,7 @@ class Desk:
         self._news: dict[str, Any] = {}
         self._notes: list[str] = []
         self._save_error = self.recording_error = ""
-        self._recording = orders["record"] and stack.enter_context(Path(orders["record"]).open("ab", 0))
+        self._recording = stack.enter_context(io.FileIO(orders["record"], "a")) if orders["record"] else None
         self._publisher = Publisher(**orders["telemetry"], say=self._notes.append)
         stack.callback(self._publisher.close)
         self._progress = stack.enter_context(Progress(orders["display"]))

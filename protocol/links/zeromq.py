@@ -19,7 +19,7 @@ class _ZeroMQLink(Link):
         super().__init__(address)
         self._endpoint = Endpoint(kind, address, key)
         self._socket = self._endpoint.socket
-        self._signal = [self._socket.fd]
+        self._signal = [int(self._socket.fd)]
 
     def _readable(self, timeout: float) -> bool:
         """Unlike ZeroMQ's own poll, this can wait for less than a millisecond."""

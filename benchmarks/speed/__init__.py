@@ -1,0 +1,1 @@
+"""`make bench`: tickwise beside its peers and the machine's floor, in one run."""
