@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -9,10 +10,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from select import select
 
 from firmware_stub.build import Image
 from protocol.errors import TickwiseError
-from protocol.links.ports import make_pty, open_port
+from protocol.links.ports import make_pty
 
 _PR_SET_PDEATHSIG = 1
 _LONGEST_EPISODE = 300.0
@@ -66,17 +68,19 @@ def serve(image: Image, path: Path, ready: Callable[[], None]) -> None:
                 presses.clear()
 
 
+@contextlib.contextmanager
+def running(image: Image, path: Path) -> Iterator[Callable[[], None]]:
+    """The board runs inside this, with its port at `path`."""
+    with contextlib.closing(make_pty(path)) as port, _powered(image, port.fileno()) as watch:
+        yield watch
+
+
 def first_line(image: Image, path: Path) -> str:
     """Run until the board has printed a line, and return that."""
-    with (
-        contextlib.closing(make_pty(path)) as port,
-        contextlib.closing(open_port(str(path), 115_200)) as far_end,
-        _powered(image, port.fileno()) as watch,
-    ):
-        text, until = b"", time.monotonic() + _LONGEST_EPISODE
-        while not text.endswith(b"\n"):
-            text += far_end.read(0.1)
+    with running(image, path) as watch, open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb") as port:
+        until = time.monotonic() + _LONGEST_EPISODE
+        while not select([port], [], [], 0.1)[0]:
             watch()
             if time.monotonic() > until:
                 raise TickwiseError(f"the board printed nothing in {_LONGEST_EPISODE:g} s")
-    return text.decode(errors="replace").strip()
+        return port.readline().decode(errors="replace").strip()

@@ -69,7 +69,7 @@ class Hooks(c.Structure):
 
 
 class Board:
-    """Hardware that moves between callbacks: `driven` is how long each action has driven since the last sense.
+    """Hardware that moves between callbacks: `driven` is each action's time since the last sense.
 
     Its microsecond clock wraps a quarter of a second after it starts.
     """
@@ -91,7 +91,8 @@ class Board:
         low, high = ((c.c_float * len(bounds))(*bounds) for bounds in (spec.low, spec.high))
         self._spec = CSpec(
             spec.name.encode(), period_us, spec.actions, len(low), low, high, sum(1 << i for i in spec.wraps),
-            spec.states, *(spec.reward_range or (0, 0)), spec.discount or 0, endless=not spec.episodic, **extra,
+            spec.states, *(spec.reward_range or (0, 0)), spec.discount or 0, endless=not spec.episodic,
+            **extra,
         )  # fmt: skip
         floats = library.memory_floats(len(low), len(spec.name.encode()) + 1) + spare_floats
         self._memory = (c.c_float * floats)()

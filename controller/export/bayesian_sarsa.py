@@ -48,7 +48,7 @@ static inline uint64_t policy_kernel(const int64_t x[POLICY_COORDINATES], uint32
 
 static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
   float embedded[POLICY_COORDINATES];
-  int64_t x[POLICY_COORDINATES], values[POLICY_ACTIONS] = {0};
+  int64_t x[POLICY_COORDINATES], values[POLICY_ACTIONS];
   uint32_t point;
   uint8_t i;
   policy_embed(state, embedded);
@@ -56,6 +56,7 @@ static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
     if (!(embedded[i] > -POLICY_REACH && embedded[i] < POLICY_REACH)) return 0;
     x[i] = (int64_t)(embedded[i] * 281474976710656.0f);
   }
+  for (i = 0; i < POLICY_ACTIONS; i++) values[i] = 0; /* An initialiser would call memset. */
   for (point = 0; point != POLICY_POINTS; point++) {
     uint8_t owner = POLICY_UINT8(policy_owners[point]); /* Twice the action, and 1 for a negative weight. */
     int64_t term = (int64_t)policy_times(policy_kernel(x, point), policy_wide(policy_weights, point));

@@ -94,4 +94,6 @@ class Header:
 
 def _literal(number: Any) -> str:
     """A float32's text is the shortest that reads back the same."""
-    return f"{np.float32(number)!s}f" if isinstance(number, float | np.floating) else str(number)
+    if isinstance(number, float | np.floating):
+        return f"{np.float32(number)!s}f"
+    return f"{number}U" if isinstance(number, np.uint32) else str(number)

@@ -18,10 +18,11 @@ static inline float policy_distance(const float x[POLICY_COORDINATES], uint32_t 
 
 /* The bases are scaled so that the nearest is 1, which changes no choice and keeps them within float32. */
 static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
-  float x[POLICY_COORDINATES], values[POLICY_ACTIONS] = {0.0f}, nearest = 3e38f;
+  float x[POLICY_COORDINATES], values[POLICY_ACTIONS], nearest = 3e38f;
   uint32_t basis;
   uint8_t action;
   policy_embed(state, x);
+  for (action = 0; action < POLICY_ACTIONS; action++) values[action] = 0.0f; /* With no call of memset. */
   for (basis = 0; basis < POLICY_BASES; basis++) {
     float distance = policy_distance(x, basis);
     if (distance < nearest) nearest = distance;
