@@ -6,7 +6,7 @@ import math
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from controller.scribe.handle import Scribe
 from controller.summary import Summary, counters, identity, summarise
 from protocol import realtime
 from protocol.capacity import overload
+from protocol.command_line import stop_signals
 from protocol.connection import Connection
 from protocol.errors import TickwiseError, UsageError
 from protocol.links import open_link
@@ -48,8 +49,10 @@ class Run:
             saved = self._open_files()
             connection, hello = self._connect()
             learner, before = self._learner(hello, saved)
+            self._on_signals((early := threading.Event()).set)
             loop, chores, path = self._prepare(scribe, connection, learner, before)
-            self._stack.enter_context(_stop_on_signals(loop))
+            self._on_signals(lambda: setattr(loop, "stopping", True))
+            loop.stopping |= early.is_set()
             errors, o = [], self.options
             try:
                 with realtime.no_garbage_collection():
@@ -66,7 +69,12 @@ class Run:
                     path = path and _save_somewhere(learner, path, chores.history(), errors)
             errors += filter(None, [figures.pop("error")])
             ending = {"checkpoint": path and str(path), "error": "; ".join(errors) or None}
-            return summarise(learner, figures, counters(loop)) | ending
+            return summarise(learner, figures, counters(loop), with_maps=o.json) | ending
+
+    def _on_signals(self, act: Callable[[], None]) -> None:
+        """From here to the last save, a signal interrupts nothing: it only calls `act`."""
+        for number in stop_signals():
+            self._stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
 
     def _open_files(self) -> Checkpoint | None:
         """Whatever can be refused without the plant is refused before waiting for it."""
@@ -182,15 +190,3 @@ def _save_somewhere(learner: Learner, path: Path, history: History, errors: list
         else:
             return place
     return None
-
-
-@contextlib.contextmanager
-def _stop_on_signals(loop: ControlLoop) -> Iterator[None]:
-    """From here to the last save, a signal only asks the loop to stop."""
-    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    with contextlib.ExitStack() as stack:
-        for number in (getattr(signal, name) for name in names if hasattr(signal, name)):
-            if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup keeps its word.
-                old = signal.signal(number, lambda *_: setattr(loop, "stopping", True))
-                stack.callback(signal.signal, number, old)
-        yield

@@ -32,6 +32,7 @@ class RunOptions:
     record: str | Path | None = None
     telemetry: str | None = None
     progress: bool = False
+    json: bool = False
     cpu: int | None = None
     fifo: int | None = None
     lock_memory: bool = False

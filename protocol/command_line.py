@@ -84,11 +84,18 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def stop_signals() -> list[int]:
+    """Those that ask a command to end cleanly. A hang-up is one, except under nohup."""
+    hang_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hang_up else [])]
+
+
 def run_command(name: str, command: Callable[[], int | None]) -> NoReturn:
-    """Run `command` and exit. SIGTERM acts as Ctrl-C, and an error is one message with no traceback."""
+    """Run `command` and exit. Each stop signal acts as Ctrl-C, and an error is one message with no traceback."""
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")  # Idle BLAS threads spin on cores that the loop needs.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in stop_signals():
+        signal.signal(number, signal.default_int_handler)
     try:
         status = command() or 0
         sys.stdout.flush()
