@@ -28,5 +28,5 @@ def overload(spec: Spec, rate_hz: float | None, baud: int | None) -> str | None:
     needed = rate_hz * sum(frame_sizes(spec)) * BITS_PER_BYTE
     return (
         f"{rate_hz:g} Hz needs {needed:,.0f} baud, so at {baud:,} {effect}; {int(rates[0])} Hz fits "
-        "(native USB and ptys ignore the baud rate)"
+        "(half that on hardware; native USB and ptys ignore the baud rate)"
     )
