@@ -91,7 +91,7 @@ def stop_signals() -> list[int]:
 
 
 def run_command(name: str, command: Callable[[], int | None]) -> NoReturn:
-    """Run `command` and exit. Each stop signal acts as Ctrl-C, and an error is one message with no traceback."""
+    """Run `command` and exit. A stop signal acts as Ctrl-C, and an error is one message, no traceback."""
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")  # Idle BLAS threads spin on cores that the loop needs.
     for number in stop_signals():
