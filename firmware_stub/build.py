@@ -1,11 +1,10 @@
 """Builds the example plant for each board, in a folder of the caller's choosing."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from firmware_stub.toolchain import ARDUINO, flash_and_ram, missing_tools, run_tool
-from protocol.errors import TickwiseError
+from protocol.errors import TickwiseError, UsageError
 from protocol.links import DEFAULT_BAUD
 
 LIBRARY = Path(__file__).parent / "Tickwise"
@@ -50,8 +49,11 @@ def build(board: str, folder: Path, options: Options = Options()) -> Image:  # n
         raise TickwiseError(advice)
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    if options.policy and options.policy.resolve() != folder / "policy.h":
-        shutil.copyfile(options.policy, folder / "policy.h")
+    if options.policy:
+        header = options.policy.read_bytes()
+        if b"POLICY_DIMENSIONS (2)" not in header or b"POLICY_ACTIONS (3)" not in header:
+            raise UsageError(f"{options.policy} is not a policy for mountain car with the default --prefix")
+        (folder / "policy.h").write_bytes(header)
     return {"uno": _uno, "cortex-m": _cortex_m, "host": _host}[board](folder, options)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from controller.checkpoint import Checkpoint
 from firmware_stub import launch
 from firmware_stub.build import LIBRARY, Options, build
 from firmware_stub.toolchain import BOARDS
@@ -17,12 +18,13 @@ from protocol.links import open_link
 from protocol.messages import FIRST, LAST
 from sim_plant.tasks.mountain_car import MountainCar
 from tests.c_plant import need_board
-from tests.helpers import Background, children_of, command, run, start_run, summary_of, wait_until
+from tests.helpers import Background, children_of, command, learned, run, start_run, summary_of, wait_until
 
 
 def start_board(board, port, *words):
     need_board(board)
-    return Background("firmware_stub", board, "--pty", port, *words).wait_for("listens")
+    scratch = os.environ | {"TMPDIR": str(port.parent)}  # A killed launcher leaves its build behind.
+    return Background("firmware_stub", board, "--pty", port, *words, env=scratch).wait_for("listens")
 
 
 def firmware_stub(*words, **options):
@@ -80,18 +82,24 @@ def test_the_example_is_the_simulators_mountain_car(board, tmp_path):
 
 
 def test_a_board_reset_costs_one_episode_and_a_killed_controller_is_replaced(tmp_path):
-    flags = "--learner", "bayesian-sarsa", "--checkpoint", tmp_path / "saved", "--save-every", "100ms"
+    def points():
+        return Checkpoint.read(saved).arrays["dictionary.used"][0]
+
+    saved = tmp_path / "saved"
+    flags = "--learner", "bayesian-sarsa", "--checkpoint", saved, "--save-every", "100ms"
     with start_board("cortex-m", port := tmp_path / "port", "--rate", 200) as launcher:
-        with start_run(port, *flags):
-            wait_until((tmp_path / "saved").exists, 120)
-        saved_at = (tmp_path / "saved").stat().st_mtime_ns
+        with start_run(port, *flags) as first:
+            wait_until(lambda: saved.exists() and points() > 0, 120)
+            first.finish(-signal.SIGKILL, send=signal.SIGKILL)
+        before, kept = learned(saved), points()
         with start_run(port, *flags, "--steps", 1200) as second:
-            wait_until(lambda: (tmp_path / "saved").stat().st_mtime_ns != saved_at, 120)
+            wait_until(lambda: learned(saved) != before, 120)
             launcher.process.send_signal(signal.SIGUSR1)
             summary = json.loads(second.finish())
     assert (summary["ticks"], summary["reconnects"]) == (1200, 1)
     assert summary["rejected"] <= 1  # The reset may cut a frame.
     assert len(summary["episodes"]) >= 1
+    assert summary["dictionary_size"] >= kept
 
 
 def test_no_emulator_outlives_a_killed_launcher(tmp_path):
@@ -101,7 +109,7 @@ def test_no_emulator_outlives_a_killed_launcher(tmp_path):
         except (FileNotFoundError, ProcessLookupError):
             return True
 
-    with start_board("cortex-m", tmp_path / "port", "--build-dir", tmp_path) as launcher:
+    with start_board("cortex-m", tmp_path / "port") as launcher:
         (emulator,) = children_of(launcher.process.pid)
         assert not gone(emulator)
     wait_until(lambda: gone(emulator), 10)
@@ -124,3 +132,16 @@ def test_the_template_builds_from_a_copy_and_greets(tmp_path):
 def test_missing_tools_are_named(tmp_path):
     done = firmware_stub("cortex-m", "--pty", tmp_path / "port", env=os.environ | {"PATH": str(tmp_path)})
     assert (done.returncode, "apt install gcc-arm-none-eabi qemu-system-arm" in done.stderr) == (1, True)
+
+
+def test_bad_paths_are_refused_by_name(tmp_path):
+    need_board("host")
+    (tmp_path / "notes").write_text("mine")
+    for flag, name, cause in [
+        ("--pty", "notes", "something else"),
+        ("--pty", "no/port", "no folder"),
+        ("--policy", "notes", "not a policy"),
+    ]:
+        done = firmware_stub("host", flag, tmp_path / name)
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+    assert (tmp_path / "notes").read_text() == "mine"

@@ -4,10 +4,6 @@
 
 #include "policy.h"
 
-#if POLICY_DIMENSIONS != 2 || POLICY_ACTIONS != 3
-#error "the policy must be for mountain car, and exported with the default prefix"
-#endif
-
 static void print(const char *text) {
   while (*text) text += tickwise_write((const uint8_t *)text, 1);
 }

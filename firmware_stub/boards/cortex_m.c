@@ -68,6 +68,7 @@ void start(void) {
   NVIC_ENABLE = WAKERS;
   SYSTICK_RELOAD = SYSTICK_MASK;
   SYSTICK_CONTROL = 5; /* Enabled, on the processor's clock. */
+  while (!SYSTICK_VALUE) {}
   mountain_car_begin(&plant);
   for (;;) {
     uint32_t spare = tickwise_poll(&plant);

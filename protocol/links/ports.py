@@ -87,6 +87,8 @@ def make_pty(path: Path) -> Descriptor:
 
     if os.path.lexists(path) and not path.is_symlink():
         raise UsageError(f"cannot put a port at {path}: something else is there")
+    if not path.parent.is_dir():
+        raise UsageError(f"cannot put a port at {path}: there is no folder {path.parent}")
     with contextlib.ExitStack() as cleanup:
         ours, theirs = os.openpty()
         cleanup.callback(os.close, ours)
