@@ -18,7 +18,7 @@ class Planner(Learner):
         "curiosity": Setting(1.0, "", low=0, live=True),
         "successors": Setting(8, "", int, 1, 1024),
         "capacity": Setting(lambda spec: min(max(16, 32 * spec.dimensions - 24), 192), "", int, 1, 1024),
-        "length_scale": Setting(lambda spec: min(0.1 * spec.dimensions, 0.5), "", low=0.01, high=100),
+        "length_scale": Setting(lambda spec: min(max(0.1 * spec.dimensions, 0.15), 0.5), "", low=0.01, high=100),
         "resolution": Setting(lambda spec: max(round(128 / spec.dimensions**1.15), 8), "", int, 4, 1024),
         "kept_steps": Setting(4096, "", int, 16, 1000000),
         "horizon": Setting(48, "", int, 1, 1000),

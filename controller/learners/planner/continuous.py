@@ -19,10 +19,10 @@ from controller.numerics.memory import Array, Reserve
 
 PLAIN, BOLD = range(2)
 TURN, WIPED, RECOUNTED = range(3)
-BOLDNESS, HOPE, FOUND_AT, CLOCK, BASE, CHEER = range(6)
-K = dict(rate=0.3, lam=0.8, rrate=0.3, tau=4.0, goal_tau=1.0, fade=3.0, jitter=0.03, here=0.25, hold=8, bold_share=0.75, noise=1.0, rbonus=1.0, cut=0.02, extra=0.2, floor=0.0, eps=0.05, jump=1.0, x1=0, x2=1, x3=5)
-RATE, LAM, RRATE, TAU, GOAL_TAU, FADE, JITTER, HERE, HOLD, BOLD_SHARE, NOISE, RBONUS, CUT, EXTRA, FLOOR, EPS, JUMP, X1, X2, X3 = range(len(K))
-W = [1, 1, 0.5, 0.25, 0.1, 0.02, 0.004, 0.0, 0, 0, 0.2, 0.2, 0.2, 0.2, 0.2, 0]
+BOLDNESS, HOPE, FOUND_AT, CLOCK, BASE, _, CHEER, MISS, AGE, KEEN = range(10)
+K = dict(rate=0.1, lam=0.8, rrate=0.3, tau=2.5, goal_tau=1.0, fade=3.0, jitter=0.03, here=0.25, hold=8, bold_share=0.75, noise=1.0, rbonus=1.0, cut=0.05, extra=0.2, floor=500, eps=0.05, jump=1.0, x1=1, x2=0, x3=5, over=3, tau2=4, anneal=4000, top=0.7, miss=10, eta=0.05, target=0.02, least=1, recent=0, power=0, clamp=1, shake=0.25, slip=0, asym=1)
+RATE, LAM, RRATE, TAU, GOAL_TAU, FADE, JITTER, HERE, HOLD, BOLD_SHARE, NOISE, RBONUS, CUT, EXTRA, FLOOR, EPS, JUMP, X1, X2, X3, OVER, TAU2, ANNEAL, TOP, MISSK, ETA, TARGET, LEAST, RECENT, POWER, CLAMP, SHAKE, SLIP, ASYM = range(len(K))
+W = [1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003, 0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3]
 
 
 class Scratch(NamedTuple):
@@ -60,8 +60,8 @@ def build(reserve, spec, settings, seed):
         fit=fit,
         lattice=lattice,
         outcomes=make_outcomes(reserve, lattice),
-        values=reserve.array((2, node_count(lattice, 1))),
-        mood=reserve.array(6, (1, 0, -1, 0, 0, 1)),
+        values=reserve.array((4, node_count(lattice, 1))),
+        mood=reserve.array(10, (1, 0, -1, 0, 0, 0, 1, 0, 0, 1)),
         progress=reserve.array(3, 0, np.int64),
         rng=generator(reserve, seed, 1),
         knobs=reserve.array(len(K), list(K.values())),
@@ -151,6 +151,9 @@ def _set_mood(m, ex):
     goal = last > best * horizon
     if goal:
         mood[BOLDNESS] *= math.exp(-elapsed / k[GOAL_TAU])
+    elif not e.counts[VARIED] and best <= 0.0 and e.rewards[1, LOW] < best * horizon:
+        mood[BOLDNESS] *= math.exp(-elapsed / (2 * k[TAU]))
+        hope = max(hope, 2 * best * horizon - e.rewards[1, LOW])
     elif e.counts[VARIED] or e.rewards[1, LOW] < best * horizon:
         mood[BOLDNESS] *= math.exp(-elapsed / k[TAU])
         hope = max(hope, (best + k[EXTRA] * (best - worst)) * horizon)
@@ -158,6 +161,9 @@ def _set_mood(m, ex):
         hope = (best + reward_unit(ex)) * horizon
     if mood[BOLDNESS] < k[CUT]:
         mood[BOLDNESS] = 0.0
+        mood[CHEER] *= math.exp(-elapsed / k[TAU2])
+        if mood[CHEER] < 0.01 or mood[MISS] == 0.0:
+            mood[CHEER] = 0.0
     mood[HOPE] = hope
 
 
@@ -176,9 +182,15 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     e.numbers[step, ACTION_REWARD] = m.dynamics.scratch.outcomes[t.action, len(t.state)]
     _reframe(m)
     _set_mood(m, ex)
+    train(m.outcomes, m.lattice, e, step, 0.7, 0.0)
+    if m.progress[RECOUNTED] >= e.counts[KEPT] - 1:
+        met = min(m.mood[KEEN] * novelty(m.outcomes, m.lattice, m.weights, 0, m.knobs[FADE]), 1.0)
+        m.mood[KEEN] = min(max(m.mood[KEEN] * math.exp(m.knobs[ETA] * (m.knobs[TARGET] - met)), m.knobs[LEAST]), 1000.0)
     if step < m.progress[RECOUNTED]:
         count_visit(m.outcomes, m.lattice, e.states[step, NEXT])
-    train(m.outcomes, m.lattice, e, step, 0.7)
+    if not e.labels[step, ENDED]:
+        miss = t.reward - e.numbers[step, ACTION_REWARD] - e.numbers[step, STATE_REWARD]
+        m.mood[MISS] += (miss * miss - m.mood[MISS]) * max(1.0 / e.counts[SEEN], 0.001)
 
 
 @compiled
@@ -190,7 +202,7 @@ def _rollout(m: Memory) -> None:
     table = BOLD if m.mood[BOLDNESS] > 0.0 and uniform(rng) < k[BOLD_SHARE] else PLAIN
     here = uniform(rng) < k[HERE]
     step = e.counts[NEWEST] if here else below(rng, e.counts[KEPT])
-    if not here:
+    if not here and uniform(rng) >= k[RECENT]:
         other = below(rng, e.counts[KEPT])
         if e.numbers[other, VISITS] < e.numbers[step, VISITS]:
             step = other
@@ -200,6 +212,8 @@ def _rollout(m: Memory) -> None:
         state[i] = min(max(state[i], d.walls[i, LOW]), d.walls[i, HIGH])
     held, hold = below(rng, len(q)), 1 + int(k[HOLD] * uniform(rng) ** 2)
     length, ahead = 0, 0.0
+    shake = k[SHAKE] if e.rewards[1, LOW] < e.rewards[0, HIGH] / (1.0 - m.discount) else k[SLIP]
+    cheer = m.mood[CHEER] * k[MISSK] * math.sqrt(m.mood[MISS])
     while True:
         predict(d, state)
         best = _score(m, table, q, length * size)
@@ -213,20 +227,20 @@ def _rollout(m: Memory) -> None:
         for at in range(length * size, (length + 1) * size, WIDTH):
             store(spots, at, load(spots, at + action * size))
         for i in range(n):
-            state[i] = d.scratch.outcomes[action, i] + d.noise[i] * k[NOISE] * 3.46 * (uniform(rng) - 0.5)
+            state[i] = d.scratch.outcomes[action, i] + (d.noise[i] * k[NOISE] + shake * abs(d.scratch.outcomes[0, i] - d.scratch.outcomes[-1, i])) * 3.46 * (uniform(rng) - 0.5)
         stop_at_walls(d, state)
         for i in range(n):
             if not e.periods[i]:
                 state[i] = min(max(state[i], g.box[i, ORIGIN]), g.box[i, ORIGIN] + 1.0 / g.box[i, PER_WIDTH])
         reward, going = expect(m.outcomes, g, e, state)
+        if going == 1.0 and cheer > 0.0:
+            reward += min(max(e.rewards[0, HIGH] - reward, 0.0), cheer * novelty(m.outcomes, g, m.weights, 8, k[RBONUS]))
         if table == BOLD:
             beyond = 0.0
             for i in range(n):
                 if not e.periods[i]:
                     beyond = max(beyond, max(state[i] - min(e.extremes[i, HIGH], e.declared[i, HIGH] + 1e30), e.extremes[i, LOW] - state[i]) * g.box[i, PER_WIDTH])
-            new = min((k[X3] * beyond + novelty(m.outcomes, g, m.weights, 0, k[FADE])) * m.mood[BOLDNESS] * k[JUMP], 1.0)
-            if going == 1.0:
-                reward += k[RBONUS] * (e.rewards[0, HIGH] - reward) * novelty(m.outcomes, g, m.weights, 8, k[FADE])
+            new = min((k[X3] * beyond + m.mood[KEEN] * novelty(m.outcomes, g, m.weights, 0, k[FADE])) * m.mood[BOLDNESS] * k[JUMP], 1.0)
             new *= going
             reward += new * (m.mood[HOPE] - reward)
             going *= 1.0 - new
@@ -235,11 +249,20 @@ def _rollout(m: Memory) -> None:
         length += 1
         if going < 0.02:
             break
+    m.mood[AGE] += 1
+    ceiling = m.mood[HOPE] if table else max(e.rewards[0, HIGH] / (1.0 - m.discount), e.rewards[1, HIGH] + max(e.rewards[0, HIGH], 0.0) / (1.0 - m.discount) * (e.rewards[1, HIGH] > e.rewards[0, HIGH] / (1.0 - m.discount)))
+    nodes = m.values.shape[1]
+    part = int(m.mood[AGE]) % 64
+    for row in (PLAIN, BOLD):
+        keep = math.exp(-64 / (k[FLOOR] if row else k[ANNEAL]))
+        wear = m.values[2 + row, part * nodes // 64 : (part + 1) * nodes // 64]
+        for i in range(len(wear)):
+            wear[i] = wear[i] * keep + 1e-30
     for t in range(length - 1, -1, -1):
-        target = path[t, 0] + path[t, 1] * ahead
+        target = path[t, 0] + path[t, 1] * (min(ahead, ceiling) if k[CLAMP] else ahead)
         error = target - m.mood[BASE + table] - read(m.values, table, spots, t * size, n + 1)
-        shift(m.values, table, spots, t * size, n + 1, k[RATE] * error)
-        ahead = path[t, 2] + target - (1.0 - k[LAM]) * (1.0 - k[RATE]) * error
+        rate = teach(m.values, table, spots, t * size, n + 1, error * (k[ASYM] if error > 0 else 1.0), k[TOP], k[RATE], k[POWER])
+        ahead = path[t, 2] + target - (1.0 - k[LAM]) * (1.0 - rate) * error
         if not path[t, 4]:
             ahead = max(ahead, path[t, 3]) if k[X1] else path[t, 3]
 
@@ -255,6 +278,7 @@ def plan(m: Memory, ex: Explorer) -> None:
         m.outcomes.tables[:, start : p[WIPED]] = 0.0
         m.values[:, start : p[WIPED]] = 0.0
         lo, hi = (e.rewards[0, LOW], e.rewards[0, HIGH]) if e.counts[SEEN] > e.counts[ENDINGS] else (0.0, 0.0)
+        m.mood[AGE] = 0
         m.mood[BASE + BOLD] = m.mood[HOPE]
         m.mood[BASE] = hi / (1.0 - m.discount)
         m.mood[BASE] += m.knobs[X2] * ((max(m.mood[BASE], 0.0) if m.episodic else m.mood[BASE]) - m.mood[BASE])
@@ -262,7 +286,7 @@ def plan(m: Memory, ex: Explorer) -> None:
     backlog = e.counts[KEPT] - p[RECOUNTED]
     for _ in range(min(backlog, 64)):
         count_visit(m.outcomes, m.lattice, e.states[p[RECOUNTED], NEXT])
-        train(m.outcomes, m.lattice, e, p[RECOUNTED], 0.7)
+        train(m.outcomes, m.lattice, e, p[RECOUNTED], 0.7, 0.0)
         p[RECOUNTED] += 1
     if backlog > 8:
         return
@@ -271,6 +295,6 @@ def plan(m: Memory, ex: Explorer) -> None:
         fitting.advance(m.fit, e, m.dynamics, m.rng, 8000 * len(e.periods) + 4000)
     elif p[TURN] % 8 == 2:
         for _ in range(48):
-            train(m.outcomes, m.lattice, e, pick_step(e, m.rng), m.knobs[RRATE])
+            train(m.outcomes, m.lattice, e, pick_step(e, m.rng), m.knobs[RRATE], m.knobs[OVER] * uniform(m.rng))
     else:
         _rollout(m)

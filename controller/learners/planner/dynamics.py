@@ -49,7 +49,7 @@ def make_dynamics(reserve: Reserve, spec: Spec, dictionary: Dictionary, detail: 
         points=reserve.array(dictionary.points.shape),
         groups=reserve.array(tiles + 1, -1, np.int64),
         alpha=reserve.array((tiles, n + 1, WIDTH)),
-        noise=reserve.array(n + 1),
+        noise=reserve.array(n + 1, [0] * n + [0.01]),
         walls=reserve.array((n, 2), (-np.inf, np.inf)),
         rebounds=reserve.array((n, 2, n), 1.0),
         scratch=Scratch(

@@ -73,7 +73,8 @@ def spread(e: Experience, i: int) -> float:
     """The range that dimension i has really covered, which may be far less than its declared one."""
     if e.periods[i]:
         return float(e.periods[i])
-    least = 1e-6 * (e.declared[i, HIGH] - e.declared[i, LOW])
+    declared, size = e.declared[i, HIGH] - e.declared[i, LOW], abs(e.extremes[i, HIGH])
+    least = min(max(2e-3 * size, 1e-9 * declared), 1e-3 * declared)
     return float(max(e.extremes[i, HIGH] - e.extremes[i, LOW], least))
 
 

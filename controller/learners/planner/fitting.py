@@ -38,7 +38,7 @@ from protocol.spec import Spec
 BEGIN, PICK, SUM, SOLVE = range(4)
 STAGE, CURSOR, STEPS, ROUNDS = range(4)
 _CANDIDATES = 600
-_LEAST_THRESHOLD = 1e-5
+_LEAST_THRESHOLDS = (1e-4, 2e-3, 1e-4)
 
 
 class Scratch(NamedTuple):
@@ -120,7 +120,7 @@ def _adapt_thresholds(f: Fit) -> None:
         full = False
         for action in range(len(f.clear)):
             full |= f.dictionary.sizes[_group(kind, action)] >= f.quotas[kind]
-        f.thresholds[kind] = min(max(f.thresholds[kind] * (1.5 if full else 0.8), _LEAST_THRESHOLD), 0.7)
+        f.thresholds[kind] = min(max(f.thresholds[kind] * (1.5 if full else 0.8), _LEAST_THRESHOLDS[kind]), 0.7)
 
 
 @inlined
@@ -160,15 +160,18 @@ def _sum(f: Fit, e: Experience, d: Dynamics, step: int, features: int) -> None:
     e.numbers[step, ACTION_REWARD] = expected[n]
     if _note_impact(f, e, step, expected):
         return
+    surprise = 1.0
     for i in range(n):
         targets[i] = change(e, step, i)
+        if d.noise[i] > 0.0:
+            surprise = max(surprise, ((state[i] + targets[i] - expected[i]) / (4 * d.noise[i])) ** 2)
     owed = e.numbers[step, REWARD] - e.numbers[step, STATE_REWARD]
     targets[n] = expected[n] if e.labels[step, ENDED] else owed
     embed_kinds(f.embedding, d.sharpness, state, x)
     phi[:features] = 0.0
     for kind in (TREND, DETAIL, OWN):
         ald.features(f.dictionary, _group(kind, action), x[kind], phi)
-    regression.include(f.regression, features, phi, targets, 1.0)
+    regression.include(f.regression, features, phi, targets, max(1.0 / surprise, d.noise[n]))
 
 
 @inlined

@@ -15,7 +15,7 @@ from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
 GAIN, SHIFT, PERIOD, STRIDE = range(4)
-START, SIZE, PER_SIZE = range(3)
+START, SIZE, PER_SIZE, AMPLITUDE = range(4)
 ORIGIN, PER_WIDTH, WRAPS = range(3)
 CORNER = 2 * WIDTH
 """A spot in the lattice is a run of corners: each is eight nodes, then their eight weights."""
@@ -33,7 +33,7 @@ class Lattice(NamedTuple):
 def make_lattice(reserve: Reserve, spec: Spec, finest: int) -> Lattice:
     """`finest` is how many cells the finest grid of part 0 has along an axis."""
     n = spec.dimensions
-    axes, grids = reserve.array((2 * n, 4, WIDTH)), reserve.array((1 + n, 3, WIDTH))
+    axes, grids = reserve.array((2 * n, 4, WIDTH)), reserve.array((1 + n, 4, WIDTH))
     start, flips = 0, 0
     for part, members in enumerate([range(n), *([n + i] for i in range(n))]):
         for lane, cells in enumerate(np.geomspace(2.5, _FINEST_ALONE if part else finest, WIDTH).round()):
@@ -45,7 +45,7 @@ def make_lattice(reserve: Reserve, spec: Spec, finest: int) -> Lattice:
                 stride = side**order if size < _MOST_NODES else pow(6007, flips, _MOST_NODES)
                 period = cells if axis % n in spec.wraps else side
                 axes[axis, :, lane] = -cells if mirrored else cells, shift + cells * mirrored, period, stride
-            grids[part, :, lane] = start, size, 1 / size
+            grids[part, :, lane] = start, size, 1 / size, (0.3 if part else 0.7) ** (lane / 7)
             start += size
     box = reserve.array((n, 3))
     box[:, ORIGIN], box[:, PER_WIDTH] = spec.low, 1 / np.subtract(spec.high, spec.low)
@@ -86,10 +86,10 @@ def _locate_part(g: Lattice, state: Array, part: int, first: int, count: int, sp
 
 @inlined
 def _put_corner(g: Lattice, part: int, spot: Array, at: int, node: Any, weight: Any) -> None:
-    row = part * 3 * WIDTH
+    row = part * 4 * WIDTH
     laps = floor((node + splat(0.5)) * load(g.grids, row + PER_SIZE * WIDTH))
     store(spot, at, node - laps * load(g.grids, row + SIZE * WIDTH) + load(g.grids, row + START * WIDTH))
-    store(spot, at + WIDTH, weight)
+    store(spot, at + WIDTH, weight * load(g.grids, row + AMPLITUDE * WIDTH))
 
 
 @inlined
@@ -137,3 +137,21 @@ def shift(tables: Array, table: int, spot: Array, at: int, corners: int, change:
     for corner in range(at + WIDTH, at + corners * CORNER, CORNER):
         norm = fma(load(spot, corner), load(spot, corner), norm)
     deposit(tables, table, spot, at, corners, change / total(norm))
+
+
+@inlined
+def teach(tables, table, spot, at, corners, error, top, stiffness, power):
+    norm = splat(0.0)
+    for corner in range(at + WIDTH, at + corners * CORNER, CORNER):
+        norm = fma(load(spot, corner), load(spot, corner), norm)
+    scale, moved = top / total(norm), 0.0
+    for corner in range(at, at + corners * CORNER, CORNER):
+        for lane in range(corner, corner + WIDTH):
+            node, weight = np.uint32(spot[lane]), spot[lane + WIDTH]
+            wear = tables[table + 2, node] + weight
+            tables[table + 2, node] = wear
+            x = 1.0 + stiffness * wear
+            step = scale * weight / (x if power else np.sqrt(x))
+            tables[table, node] += step * error
+            moved += step * weight
+    return moved

@@ -20,6 +20,7 @@ from controller.learners.planner.experience import (
     STATE_REWARD,
     VISITS,
     Experience,
+    change,
 )
 from controller.learners.planner.lattice import (
     CORNER,
@@ -44,11 +45,12 @@ _RECENT = 32
 class Outcomes(NamedTuple):
     tables: Array  # [PAY..FOOTFALL, node]; ENDING is above 0 where episodes end
     scratch: Array  # A spot.
+    beyond: Array
 
 
 def make_outcomes(reserve: Reserve, lattice: Lattice) -> Outcomes:
     n = len(lattice.box)
-    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), reserve.array((3 * n + 1) * CORNER))
+    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), reserve.array((3 * n + 1) * CORNER), reserve.array(n))
 
 
 @inlined
@@ -108,11 +110,16 @@ def _classify(o: Outcomes, ended: int) -> None:
 
 
 @compiled
-def train(o: Outcomes, g: Lattice, e: Experience, step: int, rate: float) -> None:
+def train(o: Outcomes, g: Lattice, e: Experience, step: int, rate: float, overshoot: float) -> None:
     ended = int(e.labels[step, ENDED])
     if ended:
         locate_fully(g, e.states[step, STATE], o.scratch)
         _classify(o, 0)
+        for i in range(len(o.beyond)):
+            o.beyond[i] = e.states[step, NEXT, i] + overshoot * change(e, step, i)
+        locate_fully(g, o.beyond, o.scratch)
+        _classify(o, 1)
+        _move(o, LAST_PAY, rate * (e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD] - _pay(o, e, 1)))
     locate_fully(g, e.states[step, NEXT], o.scratch)
     if e.counts[ENDINGS]:
         _classify(o, ended)
