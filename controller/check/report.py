@@ -61,7 +61,7 @@ class Plan:
 
 
 def check(link: Link, plan: Plan) -> Report:
-    report, connection = Report(), Connection(link, spin="never")
+    report, connection = Report(), Connection(link)
     try:
         _examine(connection, plan, report)
     except UsageError:

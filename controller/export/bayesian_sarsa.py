@@ -24,15 +24,21 @@ static inline uint64_t policy_wide(const uint32_t *table, uint32_t i) {
   return (uint64_t)POLICY_UINT32(table[2 * i + 1]) << 32 | POLICY_UINT32(table[2 * i]);
 }
 
+#ifdef __AVR__
+__attribute__((noinline)) /* Or it becomes a full 64-bit product, which is far slower. */
+#endif
+static uint64_t policy_product(uint32_t a, uint32_t b) { return (uint64_t)a * b; }
+
 /* a b / 2^64 */
 static uint64_t policy_times(uint64_t a, uint64_t b) {
   uint32_t a1 = (uint32_t)(a >> 32), b1 = (uint32_t)(b >> 32);
-  return (uint64_t)a1 * b1 + ((uint64_t)a1 * (uint32_t)b >> 32) + ((uint64_t)b1 * (uint32_t)a >> 32);
+  uint64_t crossed = (policy_product(a1, (uint32_t)b) >> 32) + (policy_product(b1, (uint32_t)a) >> 32);
+  return policy_product(a1, b1) + crossed;
 }
 
 /* 2^63 times the kernel 2^-|x - point|^2. Coordinates have 48 bits after the point, and distances 56. */
 static inline uint64_t policy_kernel(const int64_t x[POLICY_COORDINATES], uint32_t point) {
-  uint64_t distance = 0, rest, sum = 0;
+  uint64_t distance = 0, rest, sum;
   uint8_t i;
   for (i = 0; i < POLICY_COORDINATES; i++) {
     uint64_t gap = (uint64_t)x[i] - policy_wide(policy_points, point * POLICY_COORDINATES + i);
@@ -42,7 +48,8 @@ static inline uint64_t policy_kernel(const int64_t x[POLICY_COORDINATES], uint32
     if (distance >> 62) return 0;
   }
   rest = distance << 14 >> 6; /* What is left after whole 64ths, which come from a table. */
-  for (i = POLICY_TERMS; i--;) sum = policy_wide(policy_series, i) - policy_times(sum, rest);
+  sum = policy_wide(policy_series, POLICY_TERMS - 1);
+  for (i = POLICY_TERMS - 1; i--;) sum = policy_wide(policy_series, i) - policy_times(sum, rest);
   return policy_times(sum, policy_wide(policy_powers, (uint8_t)(distance >> 50) & 63)) >> (distance >> 56);
 }
 
