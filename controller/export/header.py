@@ -59,7 +59,7 @@ class Header:
     def table(self, name: str, values: Any, dtype: type = np.float32) -> None:
         """Add the flat array `policy_NAME`, to be read as `POLICY_FLOAT(policy_NAME[i])` or the like."""
         with np.errstate(over="ignore"):
-            flat = np.asarray(values).astype(dtype).reshape(-1)
+            flat: Any = np.asarray(values).astype(dtype).reshape(-1)
         if not np.isfinite(flat).all():
             raise TickwiseError(f"the policy's {name} hold numbers beyond float32; scale the rewards down")
         if not flat.size:  # C has no empty arrays.
