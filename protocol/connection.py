@@ -80,6 +80,7 @@ class Connection:
 
     def answer(self, tick: int, action: int) -> None:
         self.link.send(self._encode(self.session.answer(tick, action, self.read_at)))
+        self.waiter.make_way()
 
     def leave(self) -> None:
         """Say goodbye, so that the plant goes safe at once. `start` would open a new session."""

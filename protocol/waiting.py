@@ -17,7 +17,7 @@ class Waiter:
     def __init__(self, link: Link, spin: str = "auto") -> None:
         self.link, self._spin = link, spin
         self._crowded_at = self._sleep_until = -math.inf
-        self.waited = False
+        self._spun = self.waited = False
         """Whether the last message had to be waited for. If not, more may be queued behind it."""
         self.adapt(0.0)
 
@@ -36,7 +36,8 @@ class Waiter:
         self.waited = payload is None
         start, end = max(expected - self.margin, self._sleep_until), expected + self.margin
         while payload is None and (now := clock()) < until:
-            if not start <= now < end:
+            self._spun = start <= now < end
+            if not self._spun:
                 payload = receive((min(start, until) if now < start else until) - now)
                 continue
             _yield()  # ZeroMQ's own thread may need this core.
@@ -44,6 +45,11 @@ class Waiter:
                 start = max(start, self._note_crowding(now))
             payload = receive(0.0)
         return payload
+
+    def make_way(self) -> None:
+        """Call it after sending. If the message's next hop is waiting for this core, it then goes first."""
+        if self._spun:
+            _yield()
 
     def _note_crowding(self, now: float) -> float:
         """Where other programs want the core, a yield costs a whole time slice and sleeping is quicker."""

@@ -91,6 +91,7 @@ def _tick_loop(
         now = clock()
         if now >= session.due and (outgoing := session.advance()):
             link.send(encode(outgoing), owner_address)
+            waiter.make_way()
         if now >= check_at:
             if stop():
                 return

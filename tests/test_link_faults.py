@@ -11,6 +11,7 @@ import pytest
 from controller.checkpoint import Checkpoint
 from controller.journal import NOT_CHOSEN
 from controller.recording import Recording
+from protocol.errors import TickwiseError
 from protocol.links import open_link
 from protocol.messages import FIRST, WATCHDOG, Hello, Open, decode, encode
 from sim_plant import load_task
@@ -241,7 +242,7 @@ def test_the_wall_clock_may_jump(tmp_path):
 
 
 def test_an_address_that_is_taken_is_not_taken_over(tmp_path):
-    for address in (link_ends("zeromq", tmp_path)[0], f"ipc://{tmp_path}/socket"):
-        with open_link(address, listen=True), pytest.raises(Exception, match="another program"):
+    for address in (link_ends("zeromq", tmp_path)[0], f"ipc://{tmp_path}/socket", f"pty:{tmp_path}/port"):
+        with open_link(address, listen=True), pytest.raises(TickwiseError, match="another program"):
             with contextlib.closing(open_link(address, listen=True)):
                 pass

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import serial
 
-from protocol.errors import UsageError
+from protocol.errors import TickwiseError, UsageError
 
 _CHUNK = 4096
 
@@ -85,11 +85,17 @@ def make_pty(path: Path) -> Descriptor:
     """A new pseudo-terminal, whose other end a controller opens at `path`."""
     import tty
 
+    import filelock
+
     if os.path.lexists(path) and not path.is_symlink():
         raise UsageError(f"cannot put a port at {path}: something else is there")
     if not path.parent.is_dir():
         raise UsageError(f"cannot put a port at {path}: there is no folder {path.parent}")
     with contextlib.ExitStack() as cleanup:
+        try:  # A symlink alone doesn't tell a live plant from one that was killed.
+            cleanup.enter_context(filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False))
+        except filelock.Timeout:
+            raise TickwiseError(f"cannot put a port at {path}: another program has one there") from None
         ours, theirs = os.openpty()
         cleanup.callback(os.close, ours)
         cleanup.callback(os.close, theirs)  # Held open, so that a controller's leaving is no hang-up.
