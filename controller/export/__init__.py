@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 WRITERS = {
     "bayesian-sarsa": "bayesian_sarsa",
     "lspi": "lspi",
+    "planner": "planner",
 }
 
 

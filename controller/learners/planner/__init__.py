@@ -1,32 +1,82 @@
-"""The planner: it learns a model of the plant, and practises in that between real steps."""
+"""The planner: it learns a model of the plant, and practises in it between real steps.
 
+`discrete` and `continuous` are its two forms. docs/planner.md says how the rest fit together.
+"""
+
+from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 from controller.learners.base import COMMON_SETTINGS, Learner
 from controller.learners.planner import continuous, discrete
 from controller.learners.settings import Setting
 from controller.numerics.memory import Reserve
-from dataclasses import replace
+from protocol.spec import Spec
+
+_PARTS = ("evaluate", "embolden", "update", "plan", "foresee")
+
+
+def _discount(spec: Spec) -> Any:
+    return 0.997 if spec.discrete and spec.discount is None else COMMON_SETTINGS["discount"].default(spec)
+
+
+def _slices(spec: Spec) -> int:
+    return 2 if spec.discrete else 8 if spec.dimensions <= 2 else 12
 
 
 class Planner(Learner):
     name = "planner"
     uncertain = True
     SETTINGS = COMMON_SETTINGS | {
+        "discount": replace(
+            COMMON_SETTINGS["discount"],
+            default=_discount,
+            help="γ; the plant's suggestion, or else 0.99, and 0.997 for discrete states",
+        ),
         "epsilon": replace(COMMON_SETTINGS["epsilon"], default=0.0),
-        "slices": Setting(lambda spec: 4 if spec.discrete else 8, "", int, 0, 10000, live=True),
-        "curiosity": Setting(1.0, "", low=0, live=True),
-        "successors": Setting(8, "", int, 1, 1024),
-        "capacity": Setting(lambda spec: min(max(16, 32 * spec.dimensions - 24), 192), "", int, 1, 1024),
-        "length_scale": Setting(lambda spec: min(max(0.1 * spec.dimensions, 0.15), 0.5), "", low=0.01, high=100),
-        "resolution": Setting(lambda spec: max(round(128 / spec.dimensions**1.15), 8), "", int, 4, 1024),
-        "kept_steps": Setting(4096, "", int, 16, 1000000),
-        "horizon": Setting(48, "", int, 1, 1000),
+        "curiosity": Setting(1.0, "multiplies how long it explores; 0 turns optimism off", low=0, live=True),
+        "slices": Setting(_slices, "how many slices of planning a tick may take", int, 1, 10_000, live=True),
+        "successors": Setting(8, "discrete: the most next states kept for a state and action", int, 1, 1024),
+        "kept_steps": Setting(4096, "continuous: how many real steps the model is fitted to", int, 16, 10**6),
+        "detail_points": Setting(
+            lambda spec: min(max(32 * spec.dimensions - 24, 16), 192),
+            "continuous: the most dictionary points for the model's detail",
+            int,
+            1,
+            1024,
+        ),
+        "length_scale": Setting(
+            lambda spec: min(max(spec.dimensions / 10, 0.15), 0.35),
+            "continuous: the reach of that detail, as a share of the range that the plant covers",
+            low=0.01,
+            high=100,
+        ),
+        "resolution": Setting(
+            lambda spec: max(round(128 / spec.dimensions**1.15), 8),
+            "continuous: cells along each axis of the finest value grid",
+            int,
+            4,
+            1024,
+        ),
+        "horizon": Setting(48, "continuous: imagined steps in one slice of planning", int, 1, 1000),
     }
+
+    @property
+    def _form(self) -> ModuleType:
+        return discrete if self.spec.discrete else continuous
 
     def build(self, reserve: Reserve) -> Any:
         self.slices = self.settings["slices"]
-        return (discrete if self.spec.discrete else continuous).build(reserve, self.spec, self.settings, self.seed)
+        return self._form.build(reserve, self.spec, self.settings, self.seed)
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {name: getattr(discrete if self.spec.discrete else continuous, name) for name in ("evaluate", "embolden", "update", "plan", "foresee")}
+        return {name: getattr(self._form, name) for name in _PARTS}
+
+    @property
+    def dictionary_size(self) -> int | None:
+        """Of the model in use."""
+        return None if self.spec.discrete else int(self.memory.world.dynamics.size[0])
+
+    @property
+    def dictionary_capacity(self) -> int | None:
+        return None if self.spec.discrete else int(self.memory.fit.dictionary.capacity)

@@ -1,300 +1,183 @@
-"""The planner on a continuous plant: its memory, and the parts that the control loop calls."""
+"""The planner on a continuous plant: the parts that the control loop calls, and whose turn it is."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from controller.learners.entry import Transition
-from controller.learners.exploration import DECAYS, Explorer, reward_unit
-from controller.learners.planner import fitting
-from controller.learners.planner.dynamics import Dynamics, make_dynamics, predict, stop_at_walls
-from controller.learners.planner.experience import *
-from controller.learners.planner.fitting import Fit, make_fit
-from controller.learners.planner.lattice import *
-from controller.learners.planner.outcomes import *
-from controller.numerics.chance import below, generator, uniform
+from controller.learners.exploration import Explorer, reward_unit
+from controller.learners.planner import mood
+from controller.learners.planner.dynamics import make_dynamics, predict, stop_at_walls
+from controller.learners.planner.experience import (
+    ACTION_REWARD,
+    ENDED,
+    HIGH,
+    KEPT,
+    LOW,
+    SEEN,
+    STATE,
+    STATE_REWARD,
+    make_experience,
+    place_for_step,
+    record,
+    spread,
+)
+from controller.learners.planner.fitting import Fit, advance, make_fit
+from controller.learners.planner.lattice import ORIGIN, PER_WIDTH, locate, make_lattice
+from controller.learners.planner.mood import BROAD, HOPE, is_bold
+from controller.learners.planner.outcomes import count_visit, make_outcomes, pick_step, train
+from controller.learners.planner.rehearsal import World, broad_novelty, make_path, rehearse
+from controller.learners.planner.values import BOLD, PLAIN, make_values, score
+from controller.numerics.chance import generator, uniform
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
+from protocol.spec import Spec
 
-PLAIN, BOLD = range(2)
-TURN, WIPED, RECOUNTED = range(3)
-BOLDNESS, HOPE, FOUND_AT, CLOCK, BASE, _, CHEER, MISS, AGE, KEEN = range(10)
-K = dict(rate=0.1, lam=0.8, rrate=0.3, tau=2.5, goal_tau=1.0, fade=3.0, jitter=0.03, here=0.25, hold=8, bold_share=0.75, noise=1.0, rbonus=1.0, cut=0.05, extra=0.2, floor=500, eps=0.05, jump=1.0, x1=1, x2=0, x3=5, over=3, tau2=4, anneal=4000, top=0.7, miss=10, eta=0.05, target=0.02, least=1, recent=0, power=0, clamp=1, shake=0.25, slip=0, asym=1)
-RATE, LAM, RRATE, TAU, GOAL_TAU, FADE, JITTER, HERE, HOLD, BOLD_SHARE, NOISE, RBONUS, CUT, EXTRA, FLOOR, EPS, JUMP, X1, X2, X3, OVER, TAU2, ANNEAL, TOP, MISSK, ETA, TARGET, LEAST, RECENT, POWER, CLAMP, SHAKE, SLIP, ASYM = range(len(K))
-W = [1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003, 0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3]
-
-
-class Scratch(NamedTuple):
-    state: Array
-    spots: Array
-    path: Array
-    q: Array
+TURN, WIPED, RECOUNTED, STARVED = range(4)
+_NODES_WIPED, _STEPS_REPLAYED = 8192, 48  # In one slice.
+_FIRST_RATE, _REPLAY_RATE = 0.7, 0.3
 
 
 class Memory(NamedTuple):
-    experience: Experience
-    dynamics: Dynamics
+    world: World
     fit: Fit
-    lattice: Lattice
-    outcomes: Outcomes
-    values: Array
-    mood: Array
-    progress: Array
-    rng: Array
-    knobs: Array
-    weights: Array
-    discount: float
-    episodic: bool
-    scratch: Scratch
+    progress: Array  # [TURN..STARVED]; STARVED counts the steps since the last slice
 
 
-def build(reserve, spec, settings, seed):
-    n = spec.dimensions
-    fit = make_fit(reserve, spec, settings["capacity"])
+def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) -> Memory:
+    fit = make_fit(reserve, spec, settings["detail_points"])
     lattice = make_lattice(reserve, spec, settings["resolution"])
-    length = settings["horizon"]
-    return Memory(
+    world = World(
         experience=make_experience(reserve, spec, settings["kept_steps"]),
         dynamics=make_dynamics(reserve, spec, fit.dictionary, settings["length_scale"]),
-        fit=fit,
         lattice=lattice,
         outcomes=make_outcomes(reserve, lattice),
-        values=reserve.array((4, node_count(lattice, 1))),
-        mood=reserve.array(10, (1, 0, -1, 0, 0, 0, 1, 0, 0, 1)),
-        progress=reserve.array(3, 0, np.int64),
+        values=make_values(reserve, lattice),
+        mood=mood.make_mood(reserve, spec, settings["curiosity"], settings["discount"]),
         rng=generator(reserve, seed, 1),
-        knobs=reserve.array(len(K), list(K.values())),
-        weights=reserve.array(16, W),
-        discount=settings["discount"],
-        episodic=spec.episodic,
-        scratch=Scratch(
-            reserve.array(n), reserve.array((length + spec.actions) * (n + 1) * CORNER), reserve.array((length, 5)), reserve.array(spec.actions)
-        ),
+        scratch=make_path(reserve, spec, settings["horizon"]),
     )
-
-
-@inlined
-def _score(m, table, q, at):
-    """Each action's value, from the outcomes just predicted. Their spots go to `at` onwards."""
-    outcomes, corners = m.dynamics.scratch.outcomes, len(m.lattice.box) + 1
-    best = 0
-    for action in range(len(q)):
-        locate(m.lattice, outcomes[action], m.scratch.spots, at)
-        q[action] = m.mood[BASE + table] + outcomes[action, corners - 1] + read(m.values, table, m.scratch.spots, at, corners)
-        at += corners * CORNER
-        if q[action] > q[best]:
-            best = action
-    return best
+    return Memory(world, fit, reserve.array(4, 0, np.int64))
 
 
 @compiled
+def _score(w: World, table: int, q: Array) -> int:
+    return score(w.values, w.lattice, table, w.dynamics.scratch.outcomes, w.scratch.spots, 0, q)
+
+
+@inlined
 def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
-    predict(m.dynamics, state)
-    _score(m, PLAIN, ex.scratch.mean, 0)
+    """An action's deviation is what it could gain at best, times how new the place is that it leads to."""
+    w, (mean, deviation, _) = m.world, ex.scratch
+    predict(w.dynamics, state)
+    _score(w, PLAIN, mean)
     if with_deviation:
-        ex.scratch.deviation[:] = 1.0
-
-
-@compiled
-def embolden(m: Memory, ex: Explorer, state: Array) -> None:
-    if m.mood[BOLDNESS] > 0.0:
-        q, e = ex.scratch.mean, m.experience
-        best = _score(m, BOLD, q, 0)
-        top = q[best] + abs(q[best]) + reward_unit(ex)
-        for action in range(len(q)):
-            if e.tries[action] < 1.0 + 0.5 * math.sqrt(e.counts[SEEN]):
-                q[action] = top
-
-
-@compiled
-def foresee(m: Memory, state: Array, action: int) -> None:
-    predict(m.dynamics, state)
-    for i in range(len(state)):
-        state[i] = m.dynamics.scratch.outcomes[action, i]
-    stop_at_walls(m.dynamics, state)
+        for action in range(len(mean)):
+            locate(w.lattice, w.dynamics.scratch.outcomes[action], w.outcomes.scratch.spot, 0)
+            unknown = broad_novelty(w) / w.mood.weights[BROAD].sum()
+            deviation[action] = unknown * max(w.mood.levels[HOPE] - mean[action], reward_unit(ex))
 
 
 @inlined
-def _reframe(m):
-    e, box = m.experience, m.lattice.box
+def embolden(m: Memory, ex: Explorer, state: Array) -> None:
+    """Follow the bold table, but first try any action that the model has seen too little of."""
+    w, q = m.world, ex.scratch.mean
+    if is_bold(w.mood):
+        top = q[_score(w, BOLD, q)]
+        for action in range(len(q)):
+            if w.experience.tries[action] < 1.0 + 0.5 * math.sqrt(w.experience.counts[SEEN]):
+                q[action] = top + abs(top) + reward_unit(ex)
+
+
+@inlined
+def foresee(m: Memory, state: Array, action: int) -> None:
+    d = m.world.dynamics
+    predict(d, state)
+    for i in range(len(state)):
+        state[i] = d.scratch.outcomes[action, i]
+    stop_at_walls(d, state)
+
+
+@inlined
+def _outgrown(w: World) -> bool:
+    """Whether the plant is well outside the lattice, or is exploring and needs room to go further."""
+    e, box = w.experience, w.lattice.box
     outgrown = e.counts[SEEN] == 1
     for i in range(len(box)):
-        if not e.periods[i]:
-            for side in (LOW, HIGH):
-                out = 2 * side - 1.0
-                edge = box[i, ORIGIN] + side / box[i, PER_WIDTH]
-                room = m.mood[BOLDNESS] > 0.3 and out * (e.declared[i, side] - edge) > 0.0
-                outgrown |= out * (e.extremes[i, side] - edge) * box[i, PER_WIDTH] > (-0.03 if room else 0.1)
-    if outgrown:
-        for i in range(len(box)):
-            if not e.periods[i]:
-                width, low, high = spread(e, i), e.extremes[i, LOW], e.extremes[i, HIGH]
-                low = max(low - 0.3 * width, min(low, e.declared[i, LOW]) - 0.02 * width)
-                high = min(high + 0.3 * width, max(high, e.declared[i, HIGH]) + 0.02 * width)
-                box[i, ORIGIN], box[i, PER_WIDTH] = low, 1.0 / (high - low)
-        m.progress[WIPED] = m.progress[RECOUNTED] = 0
+        for side in (LOW, HIGH):
+            outward, edge = 2.0 * side - 1.0, box[i, ORIGIN] + side / box[i, PER_WIDTH]
+            allowed = -0.03 if is_bold(w.mood) and outward * (e.declared[i, side] - edge) > 0.0 else 0.1
+            outgrown |= (
+                not e.periods[i] and outward * (e.extremes[i, side] - edge) * box[i, PER_WIDTH] > allowed
+            )
+    return bool(outgrown)
 
 
 @inlined
-def _set_mood(m, ex):
-    e, mood, k = m.experience, m.mood, m.knobs
-    horizon = 1.0 / (1.0 - m.discount)
-    worst, best, last = e.rewards[0, LOW], e.rewards[0, HIGH], e.rewards[1, HIGH]
-    if worst > best:
-        worst = best = 0.0
-    clock = max(ex.progress[DECAYS], e.counts[SEEN] / 500)
-    elapsed, mood[CLOCK] = clock - mood[CLOCK], clock
-    hope = max(best * horizon, last)
-    if m.episodic:
-        hope = max(hope, 0.0)
-    goal = last > best * horizon
-    if goal:
-        mood[BOLDNESS] *= math.exp(-elapsed / k[GOAL_TAU])
-    elif not e.counts[VARIED] and best <= 0.0 and e.rewards[1, LOW] < best * horizon:
-        mood[BOLDNESS] *= math.exp(-elapsed / (2 * k[TAU]))
-        hope = max(hope, 2 * best * horizon - e.rewards[1, LOW])
-    elif e.counts[VARIED] or e.rewards[1, LOW] < best * horizon:
-        mood[BOLDNESS] *= math.exp(-elapsed / k[TAU])
-        hope = max(hope, (best + k[EXTRA] * (best - worst)) * horizon)
-    else:
-        hope = (best + reward_unit(ex)) * horizon
-    if mood[BOLDNESS] < k[CUT]:
-        mood[BOLDNESS] = 0.0
-        mood[CHEER] *= math.exp(-elapsed / k[TAU2])
-        if mood[CHEER] < 0.01 or mood[MISS] == 0.0:
-            mood[CHEER] = 0.0
-    mood[HOPE] = hope
+def _reframe(m: Memory) -> None:
+    """Lay the lattice over the range that the plant has covered. Its tables must then be learned anew."""
+    w, e = m.world, m.world.experience
+    for i in range(len(e.periods)):
+        if not e.periods[i]:
+            width, low, high = spread(e, i), e.extremes[i, LOW], e.extremes[i, HIGH]
+            low = max(low - 0.3 * width, min(low, e.declared[i, LOW]) - 0.02 * width)
+            high = min(high + 0.3 * width, max(high, e.declared[i, HIGH]) + 0.02 * width)
+            w.lattice.box[i, ORIGIN], w.lattice.box[i, PER_WIDTH] = low, 1.0 / (high - low)
+    w.values.bases[PLAIN], w.values.bases[BOLD] = mood.best_for_ever(w.mood, e), w.mood.levels[HOPE]
+    m.progress[WIPED] = m.progress[RECOUNTED] = 0
 
 
-@compiled
+@inlined
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
-    e = m.experience
-    step = e.counts[KEPT]
-    if step == len(e.numbers):
-        step = below(m.rng, len(e.numbers))
-        for _ in range(3):
-            other = below(m.rng, len(e.numbers))
-            if e.numbers[other, VISITS] > e.numbers[step, VISITS]:
-                step = other
+    """Keep the step. The rest is left to `plan`, unless the ticks have had no time for it."""
+    w, e = m.world, m.world.experience
+    step = place_for_step(e, w.rng)
+    if t.discount:
+        mood.note_reward(w.mood, e, t.reward)
     record(e, step, t)
-    predict(m.dynamics, e.states[step, STATE])
-    e.numbers[step, ACTION_REWARD] = m.dynamics.scratch.outcomes[t.action, len(t.state)]
-    _reframe(m)
-    _set_mood(m, ex)
-    train(m.outcomes, m.lattice, e, step, 0.7, 0.0)
+    mood.revise(w.mood, e, ex)
+    if _outgrown(w):
+        _reframe(m)
+    predict(w.dynamics, e.states[step, STATE])
+    e.numbers[step, ACTION_REWARD] = w.dynamics.scratch.outcomes[t.action, -1]
+    train(w.outcomes, w.lattice, e, step, _FIRST_RATE, 0.0)
     if m.progress[RECOUNTED] >= e.counts[KEPT] - 1:
-        met = min(m.mood[KEEN] * novelty(m.outcomes, m.lattice, m.weights, 0, m.knobs[FADE]), 1.0)
-        m.mood[KEEN] = min(max(m.mood[KEEN] * math.exp(m.knobs[ETA] * (m.knobs[TARGET] - met)), m.knobs[LEAST]), 1000.0)
-    if step < m.progress[RECOUNTED]:
-        count_visit(m.outcomes, m.lattice, e.states[step, NEXT])
+        mood.note_novelty(w.mood, broad_novelty(w))
     if not e.labels[step, ENDED]:
-        miss = t.reward - e.numbers[step, ACTION_REWARD] - e.numbers[step, STATE_REWARD]
-        m.mood[MISS] += (miss * miss - m.mood[MISS]) * max(1.0 / e.counts[SEEN], 0.001)
-
-
-@compiled
-def _rollout(m: Memory) -> None:
-    e, d, g, k, rng = m.experience, m.dynamics, m.lattice, m.knobs, m.rng
-    state, spots, path, q = m.scratch
-    n = len(state)
-    size = (n + 1) * CORNER
-    table = BOLD if m.mood[BOLDNESS] > 0.0 and uniform(rng) < k[BOLD_SHARE] else PLAIN
-    here = uniform(rng) < k[HERE]
-    step = e.counts[NEWEST] if here else below(rng, e.counts[KEPT])
-    if not here and uniform(rng) >= k[RECENT]:
-        other = below(rng, e.counts[KEPT])
-        if e.numbers[other, VISITS] < e.numbers[step, VISITS]:
-            step = other
-    jitter = k[JITTER] * uniform(rng) ** 2 * (0.2 if here else 3.0)
-    for i in range(n):
-        state[i] = e.states[step, NEXT if here and not e.labels[step, ENDED] else STATE, i] + jitter * (2 * uniform(rng) - 1) / g.box[i, PER_WIDTH]
-        state[i] = min(max(state[i], d.walls[i, LOW]), d.walls[i, HIGH])
-    held, hold = below(rng, len(q)), 1 + int(k[HOLD] * uniform(rng) ** 2)
-    length, ahead = 0, 0.0
-    shake = k[SHAKE] if e.rewards[1, LOW] < e.rewards[0, HIGH] / (1.0 - m.discount) else k[SLIP]
-    cheer = m.mood[CHEER] * k[MISSK] * math.sqrt(m.mood[MISS])
-    while True:
-        predict(d, state)
-        best = _score(m, table, q, length * size)
-        ahead = q[best]
-        if length == len(path):
-            break
-        if hold == 0 and uniform(rng) < k[EPS]:
-            held, hold = below(rng, len(q)), 1
-        action = held if hold > 0 else best
-        hold = max(hold - 1, 0)
-        for at in range(length * size, (length + 1) * size, WIDTH):
-            store(spots, at, load(spots, at + action * size))
-        for i in range(n):
-            state[i] = d.scratch.outcomes[action, i] + (d.noise[i] * k[NOISE] + shake * abs(d.scratch.outcomes[0, i] - d.scratch.outcomes[-1, i])) * 3.46 * (uniform(rng) - 0.5)
-        stop_at_walls(d, state)
-        for i in range(n):
-            if not e.periods[i]:
-                state[i] = min(max(state[i], g.box[i, ORIGIN]), g.box[i, ORIGIN] + 1.0 / g.box[i, PER_WIDTH])
-        reward, going = expect(m.outcomes, g, e, state)
-        if going == 1.0 and cheer > 0.0:
-            reward += min(max(e.rewards[0, HIGH] - reward, 0.0), cheer * novelty(m.outcomes, g, m.weights, 8, k[RBONUS]))
-        if table == BOLD:
-            beyond = 0.0
-            for i in range(n):
-                if not e.periods[i]:
-                    beyond = max(beyond, max(state[i] - min(e.extremes[i, HIGH], e.declared[i, HIGH] + 1e30), e.extremes[i, LOW] - state[i]) * g.box[i, PER_WIDTH])
-            new = min((k[X3] * beyond + m.mood[KEEN] * novelty(m.outcomes, g, m.weights, 0, k[FADE])) * m.mood[BOLDNESS] * k[JUMP], 1.0)
-            new *= going
-            reward += new * (m.mood[HOPE] - reward)
-            going *= 1.0 - new
-        path[length, 0], path[length, 1] = reward, going * m.discount
-        path[length, 2], path[length, 3], path[length, 4] = d.scratch.outcomes[action, n], q[best], action == best
-        length += 1
-        if going < 0.02:
-            break
-    m.mood[AGE] += 1
-    ceiling = m.mood[HOPE] if table else max(e.rewards[0, HIGH] / (1.0 - m.discount), e.rewards[1, HIGH] + max(e.rewards[0, HIGH], 0.0) / (1.0 - m.discount) * (e.rewards[1, HIGH] > e.rewards[0, HIGH] / (1.0 - m.discount)))
-    nodes = m.values.shape[1]
-    part = int(m.mood[AGE]) % 64
-    for row in (PLAIN, BOLD):
-        keep = math.exp(-64 / (k[FLOOR] if row else k[ANNEAL]))
-        wear = m.values[2 + row, part * nodes // 64 : (part + 1) * nodes // 64]
-        for i in range(len(wear)):
-            wear[i] = wear[i] * keep + 1e-30
-    for t in range(length - 1, -1, -1):
-        target = path[t, 0] + path[t, 1] * (min(ahead, ceiling) if k[CLAMP] else ahead)
-        error = target - m.mood[BASE + table] - read(m.values, table, spots, t * size, n + 1)
-        rate = teach(m.values, table, spots, t * size, n + 1, error * (k[ASYM] if error > 0 else 1.0), k[TOP], k[RATE], k[POWER])
-        ahead = path[t, 2] + target - (1.0 - k[LAM]) * (1.0 - rate) * error
-        if not path[t, 4]:
-            ahead = max(ahead, path[t, 3]) if k[X1] else path[t, 3]
+        mood.note_miss(w.mood, e, t.reward - e.numbers[step, ACTION_REWARD] - e.numbers[step, STATE_REWARD])
+    if step <= m.progress[RECOUNTED]:
+        count_visit(w.outcomes, w.lattice, e, step)
+        m.progress[RECOUNTED] = max(m.progress[RECOUNTED], step + 1)
+    m.progress[STARVED] += 1
+    if m.progress[STARVED] > 16:
+        plan(m, ex)
 
 
 @compiled
 def plan(m: Memory, ex: Explorer) -> None:
-    e, p = m.experience, m.progress
+    """After a new frame, clear and refill the tables. Otherwise fit, replay and rehearse in turn."""
+    w, e, p = m.world, m.world.experience, m.progress
+    p[STARVED] = 0
     if not e.counts[KEPT]:
         return
-    nodes = m.outcomes.tables.shape[1]
-    if p[WIPED] < nodes:
-        start, p[WIPED] = p[WIPED], min(p[WIPED] + 16384, nodes)
-        m.outcomes.tables[:, start : p[WIPED]] = 0.0
-        m.values[:, start : p[WIPED]] = 0.0
-        lo, hi = (e.rewards[0, LOW], e.rewards[0, HIGH]) if e.counts[SEEN] > e.counts[ENDINGS] else (0.0, 0.0)
-        m.mood[AGE] = 0
-        m.mood[BASE + BOLD] = m.mood[HOPE]
-        m.mood[BASE] = hi / (1.0 - m.discount)
-        m.mood[BASE] += m.knobs[X2] * ((max(m.mood[BASE], 0.0) if m.episodic else m.mood[BASE]) - m.mood[BASE])
-        return
-    backlog = e.counts[KEPT] - p[RECOUNTED]
-    for _ in range(min(backlog, 64)):
-        count_visit(m.outcomes, m.lattice, e.states[p[RECOUNTED], NEXT])
-        train(m.outcomes, m.lattice, e, p[RECOUNTED], 0.7, 0.0)
-        p[RECOUNTED] += 1
-    if backlog > 8:
-        return
-    p[TURN] += 1
-    if p[TURN] % 4 == 1:
-        fitting.advance(m.fit, e, m.dynamics, m.rng, 8000 * len(e.periods) + 4000)
-    elif p[TURN] % 8 == 2:
-        for _ in range(48):
-            train(m.outcomes, m.lattice, e, pick_step(e, m.rng), m.knobs[RRATE], m.knobs[OVER] * uniform(m.rng))
+    if p[WIPED] < w.outcomes.tables.shape[1]:
+        start, p[WIPED] = p[WIPED], p[WIPED] + _NODES_WIPED
+        for tables in (w.outcomes.tables, w.values.tables, w.values.wear):
+            tables[:, start : p[WIPED]] = 0.0
+        p[RECOUNTED] = 0
+    elif p[RECOUNTED] < e.counts[KEPT]:
+        start, p[RECOUNTED] = p[RECOUNTED], min(p[RECOUNTED] + _STEPS_REPLAYED, e.counts[KEPT])
+        for step in range(start, p[RECOUNTED]):
+            count_visit(w.outcomes, w.lattice, e, step)
+            train(w.outcomes, w.lattice, e, step, _FIRST_RATE, 0.0)
     else:
-        _rollout(m)
+        p[TURN] += 1
+        if p[TURN] % 4 == 1:
+            advance(m.fit, e, w.dynamics, w.rng, 4000 + 8000 * len(e.periods))
+        elif p[TURN] % 8 == 2:
+            for _ in range(_STEPS_REPLAYED):
+                train(w.outcomes, w.lattice, e, pick_step(e, w.rng), _REPLAY_RATE, 2.0 * uniform(w.rng))
+        else:
+            rehearse(w)

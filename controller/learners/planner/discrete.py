@@ -18,9 +18,10 @@ from protocol.spec import Spec
 
 PLAIN, BOLD = range(2)
 TRIES, REWARD, REWARD_SQUARES, ENDINGS = range(4)
-VISITED, CURSOR, RETRIED, VARIED = range(4)
+VISITED, CURSOR, RETRIED, VARIED, STEPS = range(5)
 BEST_STEP, BEST_ENDING, HOPE, DOUBT = range(4)
 _SLICE = 1500  # Successors looked at in one slice.
+_NEGLIGIBLE = 0.002  # Taken off the imagined step's weight, so that exploring comes to an end.
 
 
 class Memory(NamedTuple):
@@ -30,13 +31,12 @@ class Memory(NamedTuple):
     values: Array  # [state, PLAIN or BOLD]
     visited: Array  # The states in which an action has been tried, in order of discovery.
     known: Array  # [state] whether it is among those
-    progress: Array  # [VISITED..VARIED]
+    progress: Array  # [VISITED..STEPS]; of the pairs RETRIED, VARIED had another outcome the second time
     outlook: Array  # [BEST_STEP..DOUBT]
     declared_best: float
     discount: float
     episodic: bool
     curiosity: float
-    knobs: Array
 
 
 def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) -> Memory:
@@ -49,13 +49,12 @@ def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) 
         values=reserve.array((spec.states, 2)),
         visited=reserve.array(spec.states, 0, np.int32),
         known=reserve.array(spec.states, 0, np.uint8),
-        progress=reserve.array(4, 0, np.int64),
+        progress=reserve.array(5, 0, np.int64),
         outlook=reserve.array(4, (-math.inf, -math.inf, 0, 0)),
         declared_best=spec.reward_range[1] if spec.reward_range else -math.inf,
         discount=settings["discount"],
         episodic=spec.episodic,
         curiosity=settings["curiosity"],
-        knobs=reserve.array(3, (1, 2, 0.05)),
     )
 
 
@@ -80,7 +79,8 @@ def _action_value(m: Memory, state: int, action: int, table: int) -> float:
     if counted > 0.0:
         value += m.discount * (1.0 - m.tallies[state, action, ENDINGS] / tries) * ahead / counted
     if table == BOLD:
-        value += (m.outlook[HOPE] - value) * m.outlook[DOUBT] / (m.outlook[DOUBT] + tries ** m.knobs[1])
+        weight = m.outlook[DOUBT] / (m.outlook[DOUBT] + tries * tries) - _NEGLIGIBLE
+        value += max(m.outlook[HOPE] - value, 0.0) * max(weight, 0.0)
     return float(value)
 
 
@@ -146,7 +146,11 @@ def _varies(m: Memory, state: int, action: int) -> bool:
 
 @inlined
 def _revise_outlook(m: Memory, ex: Explorer) -> None:
-    """The best value that a state might have, and how little one try of an action proves."""
+    """The best value that a state might have, and how little one try of an action proves.
+
+    Doubt is near zero where actions repeat their outcomes. It grows slowly with the data, so that a
+    pair whose first tries were unlucky is tried again.
+    """
     o, horizon = m.outlook, 1.0 / (1.0 - m.discount)
     best = m.declared_best
     if best == -math.inf:  # There may be better rewards than any seen.
@@ -156,8 +160,9 @@ def _revise_outlook(m: Memory, ex: Explorer) -> None:
         o[HOPE] = max(best, o[BEST_ENDING], 0.0)
     else:
         o[HOPE] = max(max(best, o[BEST_STEP]) * horizon, o[BEST_ENDING])
-    chancy = (m.progress[VARIED] + m.knobs[2]) / (m.progress[RETRIED] + 1.0)
-    o[DOUBT] = m.curiosity * m.knobs[0] * chancy
+    chancy = (m.progress[VARIED] + 0.05) / (m.progress[RETRIED] + 1.0)
+    tries = m.progress[STEPS] / (m.progress[VISITED] * m.tallies.shape[1])
+    o[DOUBT] = m.curiosity * 1.6 * chancy**2 * math.sqrt(tries)
 
 
 @compiled
@@ -166,7 +171,8 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     if not m.known[s]:
         m.known[s], m.visited[m.progress[VISITED]] = 1, s
         m.progress[VISITED] += 1
-    tally, varied = m.tallies[s, t.action], _varies(m, s, t.action)
+    tally = m.tallies[s, t.action]
+    m.progress[STEPS] += 1
     surprise = t.reward - tally[REWARD]
     tally[TRIES] += 1.0
     tally[REWARD] += surprise / tally[TRIES]

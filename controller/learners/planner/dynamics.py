@@ -12,7 +12,7 @@ import numpy as np
 
 from controller.learners.planner.experience import HIGH, LOW
 from controller.numerics import dictionary as ald
-from controller.numerics.compiling import inlined
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.lanes import WIDTH, fma, load, splat, store, total
 from controller.numerics.memory import Array, Reserve
@@ -34,7 +34,8 @@ class Dynamics(NamedTuple):
     points: Array  # As in the dictionary.
     groups: Array  # [tile] its group, or -1 from the first unused tile on
     alpha: Array  # [tile, output, lane]
-    noise: Array  # [output] the deviation of what the model leaves unexplained
+    noise: Array  # [dimension] the deviation of what the model leaves unexplained
+    size: Array  # [how many points it has]
     walls: Array  # [dimension, LOW or HIGH]
     rebounds: Array  # [dimension, LOW or HIGH, other dimension] what a stop at that wall multiplies it by
     scratch: Scratch
@@ -49,7 +50,8 @@ def make_dynamics(reserve: Reserve, spec: Spec, dictionary: Dictionary, detail: 
         points=reserve.array(dictionary.points.shape),
         groups=reserve.array(tiles + 1, -1, np.int64),
         alpha=reserve.array((tiles, n + 1, WIDTH)),
-        noise=reserve.array(n + 1, [0] * n + [0.01]),
+        noise=reserve.array(n),
+        size=reserve.array(1, 0, np.int64),
         walls=reserve.array((n, 2), (-np.inf, np.inf)),
         rebounds=reserve.array((n, 2, n), 1.0),
         scratch=Scratch(
@@ -68,7 +70,7 @@ def embed_kinds(embedding: Embedding, sharpness: Array, state: Array, x: Array) 
             x[kind, i] = x[OWN, i] * sharpness[kind]
 
 
-@inlined
+@compiled
 def predict(d: Dynamics, state: Array) -> None:
     """Fill `scratch.outcomes` with the posterior mean for every action, as if there were no walls."""
     x, sums, outcomes = d.scratch

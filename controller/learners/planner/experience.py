@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.learners.entry import Transition
-from controller.numerics.compiling import inlined
+from controller.numerics.chance import below
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
@@ -23,7 +24,7 @@ class Experience(NamedTuple):
     numbers: Array  # [step, REWARD..VISITS]; all but the first are the model's latest word on the step
     labels: Array  # [step, ACTION or ENDED]
     endings: Array  # A ring of the steps that ended an episode.
-    counts: Array  # [KEPT..ENDINGS]
+    counts: Array  # [KEPT..VARIED]; VARIED counts rewards that differed from their action's last
     tries: Array  # [action]
     usual: Array  # [action] its last reward, endings aside
     declared: Array  # [dimension, LOW or HIGH]
@@ -79,6 +80,19 @@ def spread(e: Experience, i: int) -> float:
 
 
 @inlined
+def place_for_step(e: Experience, rng: Array) -> int:
+    """The next free place. Once there is none, that of a step from where the plant has often been."""
+    if e.counts[KEPT] < len(e.numbers):
+        return int(e.counts[KEPT])
+    step = below(rng, len(e.numbers))
+    for _ in range(3):
+        other = below(rng, len(e.numbers))
+        if e.numbers[other, VISITS] > e.numbers[step, VISITS]:
+            step = other
+    return step
+
+
+@compiled
 def record(e: Experience, step: int, t: Transition) -> None:
     """Keep a transition in place `step`."""
     ended = int(t.discount == 0.0)

@@ -15,11 +15,13 @@ from controller.learners.planner.experience import (
     ACTION,
     ACTION_REWARD,
     ENDED,
+    ENDINGS,
     HIGH,
     KEPT,
     LOW,
     NEXT,
     REWARD,
+    SEEN,
     STATE,
     STATE_REWARD,
     Experience,
@@ -30,14 +32,15 @@ from controller.learners.planner.regression import Regression, make_regression
 from controller.numerics import dictionary as ald
 from controller.numerics.chance import below
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.dictionary import TILES, Dictionary, Embedding
+from controller.numerics.dictionary import POINTS, TILES, Dictionary, Embedding
 from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
 BEGIN, PICK, SUM, SOLVE = range(4)
-STAGE, CURSOR, STEPS, ROUNDS = range(4)
+STAGE, CURSOR, STEPS = range(3)
 _CANDIDATES = 600
+_LEAST_WEIGHT = 0.01
 _LEAST_THRESHOLDS = (1e-4, 2e-3, 1e-4)
 
 
@@ -53,7 +56,7 @@ class Fit(NamedTuple):
     regression: Regression
     quotas: Array  # [kind] the most points in one of its groups
     thresholds: Array  # [kind] ν, which is raised until the quota lasts the round
-    progress: Array  # [STAGE..ROUNDS]
+    progress: Array  # [STAGE..STEPS]
     clear: Array  # [action, dimension, (steps that moved clear of its extremes, all steps)]
     walls: Array
     impacts: Array  # [dimension, side, other dimension, (Σ free x real, Σ free²)]
@@ -63,7 +66,8 @@ class Fit(NamedTuple):
 def make_fit(reserve: Reserve, spec: Spec, detail_points: int) -> Fit:
     n, width = spec.dimensions, ald.coordinates(spec)
     quotas = (min(WIDTH * max(width - 1, 1), 32), detail_points, min(WIDTH * (1 + width // 2), 32))
-    dictionary = ald.make_dictionary(reserve, width, OWN + spec.actions, sum(quotas) + quotas[OWN] * (spec.actions - 1), 0.0)
+    capacity = quotas[TREND] + quotas[DETAIL] + quotas[OWN] * spec.actions
+    dictionary = ald.make_dictionary(reserve, width, OWN + spec.actions, capacity, 0.0)
     slots = ald.slots(dictionary)
     return Fit(
         embedding=ald.make_embedding(reserve, spec, [1.0] * n),
@@ -71,7 +75,7 @@ def make_fit(reserve: Reserve, spec: Spec, detail_points: int) -> Fit:
         regression=make_regression(reserve, slots, n + 1),
         quotas=reserve.array(3, quotas, np.int64),
         thresholds=reserve.array(3, (1e-4, 1e-2, 1e-3)),
-        progress=reserve.array(4, 0, np.int64),
+        progress=reserve.array(3, 0, np.int64),
         clear=reserve.array((spec.actions, n, 2)),
         walls=reserve.array((n, 2)),
         impacts=reserve.array((n, 2, n, 2)),
@@ -120,7 +124,9 @@ def _adapt_thresholds(f: Fit) -> None:
         full = False
         for action in range(len(f.clear)):
             full |= f.dictionary.sizes[_group(kind, action)] >= f.quotas[kind]
-        f.thresholds[kind] = min(max(f.thresholds[kind] * (1.5 if full else 0.8), _LEAST_THRESHOLDS[kind]), 0.7)
+        f.thresholds[kind] = min(
+            max(f.thresholds[kind] * (1.5 if full else 0.8), _LEAST_THRESHOLDS[kind]), 0.7
+        )
 
 
 @inlined
@@ -153,6 +159,7 @@ def _note_impact(f: Fit, e: Experience, step: int, free: Array) -> bool:
 
 @inlined
 def _sum(f: Fit, e: Experience, d: Dynamics, step: int, features: int) -> None:
+    """Add a step to the regression. One that the model finds wild, such as a knock, counts for less."""
     x, phi, targets = f.scratch
     state, action, n = e.states[step, STATE], int(e.labels[step, ACTION]), len(e.periods)
     predict(d, state)
@@ -166,18 +173,19 @@ def _sum(f: Fit, e: Experience, d: Dynamics, step: int, features: int) -> None:
         if d.noise[i] > 0.0:
             surprise = max(surprise, ((state[i] + targets[i] - expected[i]) / (4 * d.noise[i])) ** 2)
     owed = e.numbers[step, REWARD] - e.numbers[step, STATE_REWARD]
-    targets[n] = expected[n] if e.labels[step, ENDED] else owed
+    rare_ending = e.labels[step, ENDED] and 4 * e.counts[ENDINGS] < e.counts[SEEN]
+    targets[n] = expected[n] if rare_ending else owed
     embed_kinds(f.embedding, d.sharpness, state, x)
     phi[:features] = 0.0
     for kind in (TREND, DETAIL, OWN):
         ald.features(f.dictionary, _group(kind, action), x[kind], phi)
-    regression.include(f.regression, features, phi, targets, max(1.0 / surprise, d.noise[n]))
+    regression.include(f.regression, features, phi, targets, max(1.0 / surprise, _LEAST_WEIGHT))
 
 
 @inlined
 def _publish(f: Fit, e: Experience, d: Dynamics) -> None:
     source, r, n = f.dictionary, f.regression, len(e.periods)
-    d.groups[:] = -1
+    d.groups[:], d.size[0] = -1, source.used[POINTS]
     for group in range(len(source.sizes)):
         for output in range(n + 1):
             ald.coefficients(source, group, r.weights[output], r.weights[output])
@@ -195,7 +203,7 @@ def _publish(f: Fit, e: Experience, d: Dynamics) -> None:
         for side in (LOW, HIGH):
             d.walls[i, side] = f.walls[i, side]
             for j in range(n):
-                doubt = 100 * r.noise[j]
+                doubt = 100 * r.noise[j]  # Pulls the share towards 1 until it stands out from the noise.
                 share = (f.impacts[i, side, j, 0] + doubt) / (f.impacts[i, side, j, 1] + doubt)
                 d.rebounds[i, side, j] = share if -1.0 < share < 0.8 and not e.periods[j] else 1.0
 
@@ -222,7 +230,7 @@ def advance(f: Fit, e: Experience, d: Dynamics, rng: Array, budget: int) -> None
             _sum(f, e, d, cursor, features)
             budget -= 400 + features * features // 12
         elif stage == SUM:
-            r.ridges[n, OWN] = max(r.ridges[n, OWN], 1.0)
+            r.ridges[n, OWN] = max(r.ridges[n, OWN], 1.0)  # Leaves the tables first claim on the reward.
             p[STAGE], p[CURSOR] = SOLVE, 0
         elif cursor < (n + 1) * features:
             output, row = divmod(cursor, features)
@@ -233,4 +241,3 @@ def advance(f: Fit, e: Experience, d: Dynamics, rng: Array, budget: int) -> None
         else:
             _publish(f, e, d)
             p[STAGE], budget = BEGIN, 0
-            p[ROUNDS] += 1

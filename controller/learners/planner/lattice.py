@@ -25,7 +25,7 @@ _FINEST_ALONE = 128
 
 class Lattice(NamedTuple):
     axes: Array  # [axis, GAIN..STRIDE, lane]: the D axes of part 0, then those of the other parts
-    grids: Array  # [part, START..PER_SIZE, lane]
+    grids: Array  # [part, START..AMPLITUDE, lane]
     box: Array  # [dimension, ORIGIN..WRAPS]: the region that the grids cover
     scratch: Array  # [axis, (fraction, step), lane]
 
@@ -45,7 +45,8 @@ def make_lattice(reserve: Reserve, spec: Spec, finest: int) -> Lattice:
                 stride = side**order if size < _MOST_NODES else pow(6007, flips, _MOST_NODES)
                 period = cells if axis % n in spec.wraps else side
                 axes[axis, :, lane] = -cells if mirrored else cells, shift + cells * mirrored, period, stride
-            grids[part, :, lane] = start, size, 1 / size, (0.3 if part else 0.7) ** (lane / 7)
+            amplitude = 0.4 * 0.3 ** (lane / 7) if part else 0.7 ** (lane / 7)
+            grids[part, :, lane] = start, size, 1 / size, amplitude
             start += size
     box = reserve.array((n, 3))
     box[:, ORIGIN], box[:, PER_WIDTH] = spec.low, 1 / np.subtract(spec.high, spec.low)
@@ -131,27 +132,9 @@ def deposit(tables: Array, table: int, spot: Array, at: int, corners: int, amoun
 
 
 @inlined
-def shift(tables: Array, table: int, spot: Array, at: int, corners: int, change: float) -> None:
-    """Make the smallest change to a table that moves its reading at a spot by `change`."""
+def squared_weights(spot: Array, at: int, corners: int) -> float:
+    """How far a deposit of 1 moves the reading at its own spot."""
     norm = splat(0.0)
     for corner in range(at + WIDTH, at + corners * CORNER, CORNER):
         norm = fma(load(spot, corner), load(spot, corner), norm)
-    deposit(tables, table, spot, at, corners, change / total(norm))
-
-
-@inlined
-def teach(tables, table, spot, at, corners, error, top, stiffness, power):
-    norm = splat(0.0)
-    for corner in range(at + WIDTH, at + corners * CORNER, CORNER):
-        norm = fma(load(spot, corner), load(spot, corner), norm)
-    scale, moved = top / total(norm), 0.0
-    for corner in range(at, at + corners * CORNER, CORNER):
-        for lane in range(corner, corner + WIDTH):
-            node, weight = np.uint32(spot[lane]), spot[lane + WIDTH]
-            wear = tables[table + 2, node] + weight
-            tables[table + 2, node] = wear
-            x = 1.0 + stiffness * wear
-            step = scale * weight / (x if power else np.sqrt(x))
-            tables[table, node] += step * error
-            moved += step * weight
-    return moved
+    return float(total(norm))

@@ -4,7 +4,7 @@ These are tables on the lattice, trained by replaying the kept steps. They can b
 the dynamics, and their one-dimensional parts carry a limit or a cost over to unseen states.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from controller.learners.planner.experience import (
     ACTION_REWARD,
@@ -31,36 +31,42 @@ from controller.learners.planner.lattice import (
     node_count,
     read,
     read_grids,
-    shift,
+    squared_weights,
 )
 from controller.numerics.chance import below
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.lanes import WIDTH, decay, load, splat, total
+from controller.numerics.lanes import decay, load, splat, total
 from controller.numerics.memory import Array, Reserve
 
-PAY, LAST_PAY, ENDING, FOOTFALL = range(4)
+PAY, LAST_PAY, ENDING, FOOTFALL = range(4)  # The first two are indexed by whether the step ended.
 _RECENT = 32
 
 
-class Outcomes(NamedTuple):
-    tables: Array  # [PAY..FOOTFALL, node]; ENDING is above 0 where episodes end
-    scratch: Array  # A spot.
+class Scratch(NamedTuple):
+    spot: Array
     beyond: Array
+
+
+class Outcomes(NamedTuple):
+    tables: Array  # [PAY..FOOTFALL, node]; ENDING is above 1 where episodes end
+    scratch: Scratch
 
 
 def make_outcomes(reserve: Reserve, lattice: Lattice) -> Outcomes:
     n = len(lattice.box)
-    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), reserve.array((3 * n + 1) * CORNER), reserve.array(n))
+    scratch = Scratch(reserve.array((3 * n + 1) * CORNER), reserve.array(n))
+    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), scratch)
 
 
 @inlined
 def _reading(o: Outcomes, table: int) -> float:
-    return read(o.tables, table, o.scratch, 0, len(o.scratch) // CORNER)
+    return read(o.tables, table, o.scratch.spot, 0, len(o.scratch.spot) // CORNER)
 
 
 @inlined
 def _move(o: Outcomes, table: int, change: float) -> None:
-    shift(o.tables, table, o.scratch, 0, len(o.scratch) // CORNER, change)
+    corners = len(o.scratch.spot) // CORNER
+    deposit(o.tables, table, o.scratch.spot, 0, corners, change / squared_weights(o.scratch.spot, 0, corners))
 
 
 @inlined
@@ -77,7 +83,7 @@ def _ending(o: Outcomes) -> float:
 @inlined
 def expect(o: Outcomes, g: Lattice, e: Experience, state: Array) -> tuple[float, float]:
     """The state's share of the reward for arriving in it, and the chance that the episode goes on."""
-    locate_fully(g, state, o.scratch)
+    locate_fully(g, state, o.scratch.spot)
     ends = min(max(0.5 + _ending(o), 0.0), 1.0) if e.counts[ENDINGS] else 0.0
     if e.counts[ENDINGS] and e.rewards[0, LOW] > e.rewards[0, HIGH]:
         ends = 1.0  # No step has yet gone on.
@@ -88,16 +94,20 @@ def expect(o: Outcomes, g: Lattice, e: Experience, state: Array) -> tuple[float,
 
 
 @inlined
-def novelty(o: Outcomes, g: Lattice, weights: Array, at: int, fade: float) -> float:
-    """How little the plant has been near the last state located: a sum of `weights`, one a grid."""
-    visits = read_grids(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1)
-    return float(total(decay(visits * splat(fade)) * load(weights, at)))
+def _visits(o: Outcomes, g: Lattice) -> Any:
+    return read_grids(o.tables, FOOTFALL, o.scratch.spot, 0, len(g.box) + 1)
 
 
 @inlined
-def count_visit(o: Outcomes, g: Lattice, state: Array) -> None:
-    locate(g, state, o.scratch, 0)
-    deposit(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1, 1.0)
+def novelty(o: Outcomes, g: Lattice, weights: Array, fade: float) -> float:
+    """How little the plant has been near the last state located: a sum of `weights`, one a grid."""
+    return float(total(decay(_visits(o, g) * splat(fade)) * load(weights, 0)))
+
+
+@compiled
+def count_visit(o: Outcomes, g: Lattice, e: Experience, step: int) -> None:
+    locate(g, e.states[step, NEXT], o.scratch.spot, 0)
+    deposit(o.tables, FOOTFALL, o.scratch.spot, 0, len(g.box) + 1, 1.0)
 
 
 @inlined
@@ -111,22 +121,27 @@ def _classify(o: Outcomes, ended: int) -> None:
 
 @compiled
 def train(o: Outcomes, g: Lattice, e: Experience, step: int, rate: float, overshoot: float) -> None:
-    ended = int(e.labels[step, ENDED])
+    """Learn from a kept step, and leave its end located.
+
+    An ending also teaches that its start was not one, and that `overshoot` steps further on would be.
+    """
+    ended, owed = int(e.labels[step, ENDED]), e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD]
     if ended:
-        locate_fully(g, e.states[step, STATE], o.scratch)
+        locate_fully(g, e.states[step, STATE], o.scratch.spot)
         _classify(o, 0)
-        for i in range(len(o.beyond)):
-            o.beyond[i] = e.states[step, NEXT, i] + overshoot * change(e, step, i)
-        locate_fully(g, o.beyond, o.scratch)
+        for i in range(len(o.scratch.beyond)):
+            o.scratch.beyond[i] = e.states[step, NEXT, i] + overshoot * change(e, step, i)
+        locate_fully(g, o.scratch.beyond, o.scratch.spot)
         _classify(o, 1)
-        _move(o, LAST_PAY, rate * (e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD] - _pay(o, e, 1)))
-    locate_fully(g, e.states[step, NEXT], o.scratch)
+        _move(o, LAST_PAY, rate * (owed - _pay(o, e, 1)))
+    locate_fully(g, e.states[step, NEXT], o.scratch.spot)
     if e.counts[ENDINGS]:
         _classify(o, ended)
     pay = _pay(o, e, ended)
     e.numbers[step, STATE_REWARD] = pay
-    e.numbers[step, VISITS] = total(read_grids(o.tables, FOOTFALL, o.scratch, 0, len(g.box) + 1) * load(g.axes, 0) * load(g.axes, 0))
-    _move(o, ended, rate * (e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD] - pay))
+    cells = load(g.axes, 0)  # Weighting by their square lets the fine grids count too.
+    e.numbers[step, VISITS] = total(_visits(o, g) * cells * cells)
+    _move(o, ended, rate * (owed - pay))
 
 
 @inlined
