@@ -34,6 +34,10 @@ def learner_class(name: str) -> type[Learner]:
 
 def default_learner(spec: Spec) -> tuple[str, str]:
     """The best learner for a plant, and why."""
+    if spec.states * spec.actions > 1_000_000:
+        return "q-learning", "a model of over a million state-action pairs is too large to plan in"
+    if not spec.discrete and (spec.dimensions > 20 or spec.actions > 32):
+        return "bayesian-sarsa", "planning is too slow past 20 state dimensions or 32 actions"
     return "planner", "it learns a model and practises in it, so it needs the fewest real steps"
 
 

@@ -137,8 +137,7 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     if t.discount:
         mood.note_reward(w.mood, e, t.reward)
     record(e, step, t)
-    mood.revise(w.mood, e, ex)
-    if _outgrown(w):
+    if mood.revise(w.mood, e, ex) or _outgrown(w):
         _reframe(m)
     predict(w.dynamics, e.states[step, STATE])
     e.numbers[step, ACTION_REWARD] = w.dynamics.scratch.outcomes[t.action, -1]

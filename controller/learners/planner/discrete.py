@@ -19,7 +19,7 @@ from protocol.spec import Spec
 PLAIN, BOLD = range(2)
 TRIES, REWARD, REWARD_SQUARES, ENDINGS = range(4)
 VISITED, CURSOR, RETRIED, VARIED, STEPS = range(5)
-BEST_STEP, BEST_ENDING, HOPE, DOUBT = range(4)
+BEST_STEP, BEST_ENDING, HOPE, DOUBT, UNIT = range(5)
 _SLICE = 1500  # Successors looked at in one slice.
 _NEGLIGIBLE = 0.002  # Taken off the imagined step's weight, so that exploring comes to an end.
 
@@ -28,11 +28,11 @@ class Memory(NamedTuple):
     tallies: Array  # [state, action, TRIES..ENDINGS]
     successors: Array  # [state, action, slot]
     counts: Array  # [state, action, slot], highest first; 0 from the first unused slot on
-    values: Array  # [state, PLAIN or BOLD]
+    values: Array  # [state, PLAIN or BOLD]; BOLD is in units of a reward, since it is needed before one is seen
     visited: Array  # The states in which an action has been tried, in order of discovery.
     known: Array  # [state] whether it is among those
     progress: Array  # [VISITED..STEPS]; of the pairs RETRIED, VARIED had another outcome the second time
-    outlook: Array  # [BEST_STEP..DOUBT]
+    outlook: Array  # [BEST_STEP..UNIT]
     declared_best: float
     discount: float
     episodic: bool
@@ -50,7 +50,7 @@ def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) 
         visited=reserve.array(spec.states, 0, np.int32),
         known=reserve.array(spec.states, 0, np.uint8),
         progress=reserve.array(5, 0, np.int64),
-        outlook=reserve.array(4, (-math.inf, -math.inf, 0, 0)),
+        outlook=reserve.array(5, (-math.inf, -math.inf, 0, 0, 1)),
         declared_best=spec.reward_range[1] if spec.reward_range else -math.inf,
         discount=settings["discount"],
         episodic=spec.episodic,
@@ -60,7 +60,9 @@ def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) 
 
 @inlined
 def _worth(m: Memory, state: int, table: int) -> float:
-    return float(m.outlook[HOPE] if table == BOLD and not m.known[state] else m.values[state, table])
+    if table == PLAIN:
+        return float(m.values[state, PLAIN])
+    return float(m.values[state, BOLD] * m.outlook[UNIT] if m.known[state] else m.outlook[HOPE])
 
 
 @inlined
@@ -90,7 +92,7 @@ def _back_up(m: Memory, state: int) -> None:
         best = -math.inf
         for action in range(m.tallies.shape[1]):
             best = max(best, _action_value(m, state, action, table))
-        m.values[state, table] = best
+        m.values[state, table] = best / m.outlook[UNIT] if table == BOLD else best
 
 
 @compiled
@@ -152,10 +154,10 @@ def _revise_outlook(m: Memory, ex: Explorer) -> None:
     pair whose first tries were unlucky is tried again.
     """
     o, horizon = m.outlook, 1.0 / (1.0 - m.discount)
-    best = m.declared_best
+    best, o[UNIT] = m.declared_best, reward_unit(ex)
     if best == -math.inf:  # There may be better rewards than any seen.
         best = max(o[BEST_STEP], o[BEST_ENDING])
-        best += abs(best) if best else reward_unit(ex)
+        best += abs(best) if best else o[UNIT]
     if m.episodic and o[BEST_STEP] <= 0.0:
         o[HOPE] = max(best, o[BEST_ENDING], 0.0)
     else:

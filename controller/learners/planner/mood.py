@@ -16,7 +16,7 @@ from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
-BOLDNESS, CHEER, HOPE, KEENNESS, MISSES, CLOCK, CEILING, CAUTION = range(8)
+BOLDNESS, CHEER, HOPE, KEENNESS, MISSES, CLOCK, CEILING, CAUTION, PATIENCE = range(9)
 BROAD, FINE = range(2)
 _LONGEST_EPISODE = 500  # Time is counted in episodes, and a longer one counts as several.
 _BOLD_EPISODES, _AFTER_GOAL, _CHEERFUL_EPISODES = 2.5, 1.0, 4.0  # Each a time to fade by a factor of e.
@@ -24,7 +24,7 @@ _USUAL_NOVELTY = 0.02
 
 
 class Mood(NamedTuple):
-    levels: Array  # [BOLDNESS..CAUTION]
+    levels: Array  # [BOLDNESS..PATIENCE]
     weights: Array  # [BROAD or FINE, grid] what it counts for to be new on each grid
     curiosity: float
     discount: float
@@ -32,10 +32,10 @@ class Mood(NamedTuple):
 
 
 def make_mood(reserve: Reserve, spec: Spec, curiosity: float, discount: float) -> Mood:
-    levels = np.zeros(8)
+    levels = np.zeros(9)
     levels[[BOLDNESS, CHEER]], levels[KEENNESS] = curiosity > 0, 1
     weights = (1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003), (0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3)
-    return Mood(reserve.array(8, levels), reserve.array((2, 8), weights), curiosity, discount, spec.episodic)
+    return Mood(reserve.array(9, levels), reserve.array((2, 8), weights), curiosity, discount, spec.episodic)
 
 
 @inlined
@@ -52,7 +52,7 @@ def best_for_ever(mood: Mood, e: Experience) -> float:
 @inlined
 def cheer(mood: Mood) -> float:
     """How much better than its estimate the reward may be, in a wholly new place."""
-    return 10.0 * mood.levels[CHEER] * math.sqrt(mood.levels[MISSES])
+    return float(10.0 * mood.levels[CHEER] * math.sqrt(mood.levels[MISSES]))
 
 
 @inlined
@@ -78,7 +78,8 @@ def note_reward(mood: Mood, e: Experience, reward: float) -> None:
 
 
 @compiled
-def revise(mood: Mood, e: Experience, ex: Explorer) -> None:
+def revise(mood: Mood, e: Experience, ex: Explorer) -> bool:
+    """Let time pass. Return whether what it explores for has changed, which leaves its values stale."""
     levels, horizon, lasting = mood.levels, 1.0 / (1.0 - mood.discount), best_for_ever(mood, e)
     worst_ending, best_ending = e.rewards[1, LOW], e.rewards[1, HIGH]
     can_fail, varied = worst_ending < lasting, e.counts[VARIED] > 0
@@ -95,6 +96,7 @@ def revise(mood: Mood, e: Experience, ex: Explorer) -> None:
         patience, hope = math.inf, lasting + reward_unit(ex) * horizon
     # Where only failure tells states apart, nothing else would keep it away from the brink.
     levels[HOPE], levels[CAUTION] = hope, 0.25 * (can_fail and not varied)
+    changed, levels[PATIENCE] = is_bold(mood) and patience != levels[PATIENCE], patience
     clock = max(ex.progress[DECAYS], e.counts[SEEN] / _LONGEST_EPISODE)
     elapsed, levels[CLOCK] = (clock - levels[CLOCK]) / max(mood.curiosity, 1e-9), clock
     if is_bold(mood):
@@ -103,3 +105,4 @@ def revise(mood: Mood, e: Experience, ex: Explorer) -> None:
     else:
         levels[CHEER] *= math.exp(-elapsed / _CHEERFUL_EPISODES)
         levels[CHEER] *= levels[CHEER] > 0.01
+    return bool(changed)
