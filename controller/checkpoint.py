@@ -8,7 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -127,11 +127,13 @@ class Checkpoint:
             pass
         raise TickwiseError(f"{name} is not a whole tickwise checkpoint; it was left as it is")
 
-    def check_fit(self, spec: Spec, learner: str | None) -> None:
+    def fitted_to(self, spec: Spec, learner: str | None) -> Checkpoint:
+        """With the live plant's name and episodes. The rest of the spec is the scale of what was learned."""
         if learner not in (None, self.learner):
             raise TickwiseError(f"{self.name} holds {self.learner}, and --learner asks for {learner}")
         if misfit := self.spec.misfit(spec):
             raise TickwiseError(f"{self.name} does not fit this plant, which has {misfit}")
+        return replace(self, spec=replace(self.spec, name=spec.name, episodic=spec.episodic))
 
     def build(self, changes: Mapping[str, Any] | None = None) -> Learner:
         """The learner as it was saved. Only settings that leave its memory's meaning alone may change."""

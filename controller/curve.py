@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from controller.numerics.memory import Array
+from protocol.controller_session import UNREAD
 from protocol.messages import FIRST, LAST, TERMINATED
 
 WINDOW = 100
@@ -45,10 +46,10 @@ class Curve:
         else:
             windows = (self._steps + np.cumsum(steps)) // WINDOW
             cuts = np.flatnonzero(np.diff(windows, prepend=0))
-        ended, start = [], 0
+        ended, start, read = [], 0, steps * (flags & UNREAD == 0)
         for end in (*(cuts + 1).tolist(), None):
             self._steps += (taken := int(steps[start:end].sum()))
-            self._lost += taken - int(np.count_nonzero(steps[start:end]))
+            self._lost += taken - int(np.count_nonzero(read[start:end]))
             self._return = running_sum(self._return, rewards[start:end])
             if end is None:
                 break

@@ -4,8 +4,8 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -32,28 +32,27 @@ def plant_process(flags: dict[str, Any]) -> Iterator[Callable[[], None]]:
             error.status = 2 if status == 2 else 1
             raise error
 
-    with spawn(__name__, json.dumps(flags)) as process:
-        try:
-            yield check
-        finally:
-            assert process.stdin
-            process.stdin.close()
-            try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
-                process.kill()
+    with spawn(__name__, json.dumps(flags)) as process:  # Leaving it closes the plant's input, and waits.
+        yield check
 
 
 def main() -> None:
     from sim_plant.cli import serve_task
 
-    os.dup2(2, 1)  # What a user's plant prints must not land in the summary.
-    orphaned = threading.Event()
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A plant's input() fails at once, and doesn't hang.
+    os.dup2(2, 1)  # What it prints must not land in the summary.
 
     def watch() -> None:
-        os.read(0, 1)
-        orphaned.set()
+        """A real signal, where there is one, also cuts short a reset that is asleep."""
+        os.read(lifeline, 1)
+        if hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        else:
+            signal.raise_signal(signal.SIGTERM)
 
-    threading.Thread(target=watch, daemon=True).start()
-    flags = argparse.Namespace(**json.loads(sys.argv[1]))
-    run_command("sim_plant", lambda: serve_task(flags, lambda _: None, orphaned.is_set))
+    def serve() -> None:
+        threading.Thread(target=watch, daemon=True).start()
+        serve_task(argparse.Namespace(**json.loads(sys.argv[1])), lambda _: None)
+
+    run_command("sim_plant", serve)

@@ -9,7 +9,7 @@ from typing import Any
 from controller.journal import NOT_CHOSEN
 from controller.learners.base import Learner
 from controller.learners.entry import MAX_IN_FLIGHT
-from protocol.controller_session import Reading
+from protocol.controller_session import UNREAD, Reading
 from protocol.messages import FIRST, LAST, TERMINATED
 
 BACKLOG = 256
@@ -51,7 +51,7 @@ class Pilot:
             self._step = 0
             sent.clear()
             self._other_delays.clear()
-        elif steps > 1:
+        elif steps > 1 or flags & UNREAD:
             sent.extend([sent[-1]] * min(steps - 1, MAX_IN_FLIGHT))
         elif not self.frozen:
             self.shed += len(self.backlog) == BACKLOG

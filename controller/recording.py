@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,13 +14,14 @@ import numpy as np
 from controller.checkpoint import Checkpoint, History, make_header, write_archive
 from controller.journal import NOT_CHOSEN, row_type
 from controller.numerics.memory import Array
+from controller.outputs import RECORDING_MAGIC
 from protocol.errors import TickwiseError
 from protocol.messages import FIRST, TERMINATED, TRUNCATED, WATCHDOG
 
 if TYPE_CHECKING:
     from controller.learners.base import Learner
 
-MAGIC, VERSION = b"tickwise recording\n\0", 1
+MAGIC, VERSION = RECORDING_MAGIC, 1
 _PREAMBLE = struct.Struct("<20sH?xQ")  # Magic, version, frozen, and the length of the checkpoint.
 _BATCH = 8192
 
@@ -30,11 +30,6 @@ def _checks(words: Array) -> Array:
     """One word a row. Any one changed word changes it, and a row of zeros doesn't pass."""
     weights = np.arange(1, 2 * words.shape[1], 2, dtype=np.uint32) * np.uint32(0x9E3779B1)
     return np.asarray(words @ weights + np.uint32(1), "<u4")
-
-
-def refuse_to_overwrite(path: Path) -> None:
-    if os.path.lexists(path):
-        raise TickwiseError(f"{path} exists already, and is never overwritten; choose another name")
 
 
 def start_recording(path: Path, learner: Learner, history: History, frozen: bool) -> None:

@@ -17,8 +17,9 @@ from controller.learners import default_learner, make_learner
 from controller.learners.base import Learner
 from controller.loop import ControlLoop
 from controller.numerics.compiling import on_compile
+from controller.outputs import refuse_to_overwrite
 from controller.pilot import Pilot
-from controller.recording import refuse_to_overwrite, start_recording
+from controller.recording import start_recording
 from controller.run_options import RunOptions
 from controller.save_file import claim, new_save_path, runs_folder
 from controller.scribe.chores import Chores
@@ -65,8 +66,11 @@ class Run:
                 news = counters(loop) | {"link": "closed", "notes": chores.last_notes()}
                 try:
                     figures = scribe.finish(news)
-                finally:
-                    path = path and _save_somewhere(learner, path, chores.history(), errors)
+                except TickwiseError as error:
+                    figures, errors = {}, errors or [str(error)]
+                path = path and _save_somewhere(learner, path, chores.history(), errors)
+            if not figures:
+                raise TickwiseError("; ".join(errors + [f"what was learned is saved to {path}"] * bool(path)))
             errors += filter(None, [figures.pop("error")])
             ending = {"checkpoint": path and str(path), "error": "; ".join(errors) or None}
             return summarise(learner, figures, counters(loop), with_maps=o.json) | ending
@@ -119,8 +123,7 @@ class Run:
         o, spec = self.options, hello.spec()
         with on_compile(lambda: self.say("compiling the learner; this is done once, and takes some seconds")):
             if saved:
-                saved.check_fit(spec, o.learner)
-                learner = saved.build(o.settings)
+                learner = saved.fitted_to(spec, o.learner).build(o.settings)
             else:
                 if not o.learner:
                     self.say("chose {}, since {}".format(*default_learner(spec)))

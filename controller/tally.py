@@ -9,6 +9,7 @@ from controller.histogram import Histogram
 from controller.journal import NOT_CHOSEN
 from controller.maps import Trail
 from controller.numerics.memory import Array
+from protocol.controller_session import UNREAD
 from protocol.messages import WATCHDOG
 
 TIMES = ("step", "step_cpu", "choose", "round_trip", "jitter")
@@ -39,7 +40,7 @@ class Tally:
         self.total_reward = running_sum(self.total_reward, rewards)
         self.seconds = float(rows["time"][-1])
         self.counts["ticks"] += int(steps.sum())
-        self.counts["lost"] += int(lost.sum())
+        self.counts["lost"] += int(lost.sum() + np.count_nonzero(flags & UNREAD))
         self.counts["missed"] += int(np.maximum(lost, rows["age"] > 1).sum())  # A lost state gets no answer.
         self.counts["watchdog_stops"] += int(np.count_nonzero(flags & WATCHDOG))
         self._add_times(rows, stepped)

@@ -23,6 +23,7 @@ from protocol.connection import Connection
 from protocol.errors import TickwiseError, UsageError
 from sim_plant.faults import Faults
 from sim_plant.local import LocalLink
+from sim_plant.shutdown import always_finally
 from sim_plant.tasks import TaskOptions, load_task
 from sim_plant.tasks.grid import Grid
 
@@ -83,8 +84,8 @@ class Bench:
         seed = random.Random(f"{self.trial.seed} {self.loop.ticks}").getrandbits(32)
         pilot = SemiGreedy(self.learner, epsilon, seed, self.loop.pilot.delay)
         other = Bench(replace(self.trial, seed=seed), pilot)
-        other.loop.run(1, most_steps)
-        other.link.close()
+        with other.link:
+            other.loop.run(1, most_steps)
         other._count_rows()
         tally = other._tally
         terminated = any(episode["terminated"] for episode in tally.close()["episodes"])
@@ -96,7 +97,6 @@ class Bench:
         }
 
     def close(self) -> Summary:
-        self.link.close()
         self._count_rows()
         trial = self.trial
         summary = summarise(self.learner, self._tally.close(), counters(self.loop), trial.maps)
@@ -110,7 +110,15 @@ class Bench:
 
 def run_trial(trial: Trial) -> Summary:
     """With no limit given, it is 100 episodes, or 10,000 steps on a plant with no episodes."""
-    bench, episodes, steps = Bench(trial), trial.episodes, trial.steps
+    bench = Bench(trial)
+    with always_finally(bench.link.close):
+        evaluations = _play(bench)
+    return bench.close() | {"evaluations": evaluations or None}
+
+
+def _play(bench: Bench) -> list[dict[str, Any]]:
+    trial = bench.trial
+    episodes, steps = trial.episodes, trial.steps
     if not (episodes or steps):
         episodes, steps = (100, None) if bench.learner.spec.episodic else (None, 10_000)
     evaluations = []
@@ -121,7 +129,7 @@ def run_trial(trial: Trial) -> Summary:
                 bench.evaluate(trial.evaluate, -(-steps // STEP_SHARE) if steps else MOST_STEPS)
             )
     bench.loop.run(episodes or math.inf, steps or math.inf)
-    return bench.close() | {"evaluations": evaluations or None}
+    return evaluations
 
 
 def _start_worker() -> None:
@@ -146,5 +154,7 @@ def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Generator[Su
             raise TickwiseError("a trial's process died; rerun with --jobs 1 to see why") from None
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()  # It leaves its plant safe first.
+                worker.join(10)
                 worker.kill()
             raise

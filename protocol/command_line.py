@@ -110,4 +110,6 @@ def run_command(name: str, command: Callable[[], int | None]) -> NoReturn:
     except OSError as error:
         say(f"{name}: {error.filename}: {error.strerror}" if error.filename else f"{name}: {error}")
         status = 1
+    for number in stop_signals():  # Too late to stop anything, and it would only print a traceback.
+        signal.signal(number, signal.SIG_IGN)
     sys.exit(status)

@@ -101,6 +101,9 @@ class Connection:
             except BadMessage as error:
                 self.invalid += 1
                 self.last_invalid = str(error)
+                if reading := session.stand_in:
+                    self.read_at, session.stand_in = now, None
+                    return reading
             if session.hello and session.hello.period != self.period:
                 self.period = session.hello.period
                 self.waiter.adapt(self.period)

@@ -16,7 +16,9 @@ from protocol.messages import (
     TICK_MASK,
     UNKNOWN,
     VERSION,
+    WATCHDOG,
     Action,
+    Bye,
     Hello,
     Message,
     Open,
@@ -30,7 +32,10 @@ from protocol.text import plain
 
 KEEP_ALIVE = 0.1
 SILENCE = 0.5
-"""With no word for this long, the link is shown as lost."""
+"""With no word for a tick and this long, the link is shown as lost."""
+UNREAD = 0x100
+"""A reading's flag: an episode's last state was not valid, and the one before it stands in."""
+_MOST_INVALID, _MOST_INVALID_STARTS = 100, 3  # In a row, before the run is stopped.
 
 
 class Reading(NamedTuple):
@@ -63,6 +68,10 @@ class ControllerSession:
         self.reconnects = 0
         self.heard_at = -math.inf
         self.status = Status(0, RUNNING, "")
+        self.stand_in: Reading | None = None
+        """What to take in place of the message that `receive` just refused, if anything."""
+        self._invalid = self._invalid_starts = 0
+        self._farewell: Bye | None = None
         self._renew()
 
     def _renew(self) -> None:
@@ -71,7 +80,7 @@ class ControllerSession:
         self.due = -math.inf
         self._refused_since = math.inf
         self._tick: int | None = None  # Of the newest state.
-        self._read: int | None = None  # Of the newest valid state in this episode.
+        self._read: Reading | None = None  # The newest in this episode.
         self._answer: Action | None = None
         self._repeat = False
 
@@ -82,7 +91,7 @@ class ControllerSession:
         """The link's state, in a few words."""
         if self.status.code == RESETTING and self.granted:
             return "resetting"  # A plant that blocks in its reset is silent meanwhile.
-        if now - self.heard_at > SILENCE:
+        if now - self.heard_at > SILENCE + (self.hello.period if self.hello else 0):
             return "lost" if self.hello else "waiting"
         if self.status.code == FAULT:
             return f"fault: {plain(self.status.text[:100])}"
@@ -90,6 +99,9 @@ class ControllerSession:
 
     def advance(self, now: float) -> Message | None:
         self.due = now + KEEP_ALIVE
+        if farewell := self._farewell:
+            self._farewell, self.due = None, now
+            return farewell
         if self._repeat:
             self._repeat = False
             return self._answer
@@ -156,17 +168,33 @@ class ControllerSession:
                 raise BadMessage(f"a state names action {action}, and there are {self.spec.actions}")
             if tick >> 16 or (age | flags | round_trip_us | late_us) >> 32:
                 raise BadMessage("a state's tick, age, flags or times are out of range")
-        except BadMessage:
-            # A plant that waits for an answer is told to hold its action, or it would wait for ever.
-            if self._answer and not flags & FIRST and (flags & LAST or not self.hello.period_us):
-                self._tick, self._answer = tick & TICK_MASK, self._answer._replace(tick=tick & TICK_MASK)
-                self._repeat, self.due = True, -math.inf
+        except BadMessage as error:
+            self._pass_over(tick & TICK_MASK, flags, error)
             raise
         if flags & FIRST or self._read is None:
             steps, flags = 0, (flags | FIRST) & ~LAST
-            self.status = Status(self.token, RUNNING, "")
+            self.status, self._invalid_starts = Status(self.token, RUNNING, ""), 0
         else:
-            steps = (tick - self._read) & TICK_MASK
-        self._tick, self._read = tick, None if flags & LAST else tick
+            steps = (tick - self._read.tick) & TICK_MASK
         values = (tick, numbers[:-1], numbers[-1], action, age, flags & 0xFF, round_trip_us, late_us, steps)
-        return tuple.__new__(Reading, values)
+        reading = tuple.__new__(Reading, values)
+        self._tick, self._read, self._invalid = tick, None if flags & LAST else reading, 0
+        return reading
+
+    def _pass_over(self, tick: int, flags: int, error: BadMessage) -> None:
+        """A plant that waits for the answer to an invalid state must not be left waiting for ever."""
+        assert self.hello
+        if flags & FIRST or self._read is None:  # Nothing may move on it, so ask for another reset.
+            self._invalid_starts += 1
+            self._farewell = Bye(self.token)
+            self._renew()
+        elif flags & LAST:
+            steps, flags = (tick - self._read.tick) & TICK_MASK, flags & (LAST | WATCHDOG) | UNREAD
+            self.stand_in = self._read._replace(tick=tick, flags=flags, steps=steps, age=1, round_trip_us=0)
+            self._tick, self._read = tick, None
+        elif self._answer and not self.hello.period_us:  # In real time, the watchdog sees to this.
+            self._invalid += 1
+            self._tick, self._answer = tick, self._answer._replace(tick=tick)
+            self._repeat, self.due = True, -math.inf
+        if self._invalid >= _MOST_INVALID or self._invalid_starts >= _MOST_INVALID_STARTS:
+            raise PeerError(f"the plant keeps sending states that are not valid: {error}")

@@ -107,9 +107,12 @@ class PlantSession:
         self._lease_ends = now + LEASE
         if type(message) is Action:
             self._take(message, now)
+            self._lease_ends = self.clock() + LEASE  # The device may have blocked.
         elif type(message) is Run:
             if self.phase == IDLE:
                 self.phase, self.deadline = WILL_RESET, now
+            elif self.phase in (AWAITS_FIRST, TICKING):  # The next tick may be a long way off.
+                self._stopped_by_fault(now)
             return self._status()
         elif type(message) is Bye:
             self.release()
@@ -196,6 +199,8 @@ class PlantSession:
         if self.period and self._tick + 1 - self._answered > self.watchdog_ticks and not terminated:
             flags = TRUNCATED | WATCHDOG
         late = now - self.deadline if self.period else 0.0
+        if self.period and (spent := self.clock() - self.deadline) > 0.9 * self.period:
+            late = spent  # Sensing itself has used the tick up, which is a stall like any other.
         if flags:
             self.device.go_safe()
             self.phase = AWAITS_LAST

@@ -1,7 +1,10 @@
 """What a plant says of itself: all that a learner is ever told."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from protocol.errors import UsageError
 
@@ -9,6 +12,19 @@ MAX_DIMENSIONS = 32
 MAX_ACTIONS = 128
 MAX_STATES = 2**24
 MAX_NAME_BYTES = 64
+
+_NUMBERS = (lambda values: tuple(map(float, values)), "a sequence of numbers")
+_CONVERSIONS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "name": (str, "text"),
+    "actions": (operator.index, "a whole number"),
+    "low": _NUMBERS,
+    "high": _NUMBERS,
+    "states": (operator.index, "a whole number"),
+    "episodic": (bool, "true or false"),
+    "wraps": (lambda values: tuple(sorted(set(map(operator.index, values)))), "a sequence of whole numbers"),
+    "reward_range": _NUMBERS,
+    "discount": (float, "a number"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,10 +43,12 @@ class Spec:
     discount: float | None = None
 
     def __post_init__(self) -> None:
-        for field in ("low", "high", "reward_range"):
-            if (values := getattr(self, field)) is not None:
-                object.__setattr__(self, field, tuple(map(float, values)))
-        object.__setattr__(self, "wraps", tuple(sorted(set(map(int, self.wraps)))))
+        for field, (convert, wanted) in _CONVERSIONS.items():  # NumPy's numbers become Python's.
+            if (value := getattr(self, field)) is not None or field not in ("reward_range", "discount"):
+                try:
+                    object.__setattr__(self, field, convert(value))
+                except (TypeError, ValueError, OverflowError):
+                    raise UsageError(f"the plant's spec is not valid: {field} must be {wanted}") from None
         if problem := self._problem():
             raise UsageError(f"the plant's spec is not valid: {problem}")
 

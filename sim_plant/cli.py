@@ -7,7 +7,9 @@ from collections.abc import Callable
 from protocol import command_line, realtime
 from protocol.command_line import say
 from sim_plant import flags
+from sim_plant.plant import call_if_there
 from sim_plant.server import serve
+from sim_plant.shutdown import always_finally
 from sim_plant.tasks import TASK_HELP, load_task
 
 
@@ -23,21 +25,16 @@ def main() -> None:
     command_line.run_command("sim_plant", lambda: serve_task(args, say))
 
 
-def serve_task(
-    args: argparse.Namespace, progress: Callable[[str], None], stop: Callable[[], bool] = lambda: False
-) -> None:
+def serve_task(args: argparse.Namespace, progress: Callable[[str], None]) -> None:
     plant = load_task(args.task, flags.task_options(args))
     for refusal in (
         *realtime.claim_processor(args.cpu, args.fifo),
         *(realtime.lock_memory() if args.lock_memory else ()),
     ):
         say(refusal)
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            serve(
-                plant, args.link, None if args.lockstep else args.rate, seed=args.seed, baud=args.baud,
-                key=args.key, insecure=args.insecure, watchdog=args.watchdog, faults=flags.faults(args),
-                spin=args.spin, stop=stop, say=progress,
-            )  # fmt: skip
-    finally:
-        getattr(plant, "close", lambda: None)()
+    with contextlib.suppress(KeyboardInterrupt), always_finally(lambda: call_if_there(plant, "close")):
+        serve(
+            plant, args.link, None if args.lockstep else args.rate, seed=args.seed, baud=args.baud,
+            key=args.key, insecure=args.insecure, watchdog=args.watchdog, faults=flags.faults(args),
+            spin=args.spin, say=progress,
+        )  # fmt: skip

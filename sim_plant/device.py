@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from protocol.errors import TickwiseError, UsageError
-from sim_plant.plant import Plant, blame
+from sim_plant.plant import Plant, blame, call_if_there
 
 _APPLIED = "applied_action"
 
@@ -31,7 +31,7 @@ class PlantDevice:
 
     def actuate(self, action: int) -> None:
         if not self.stepped:
-            self._call("actuate", action)
+            call_if_there(self.plant, "actuate", action)
 
     def sense(self, action: int) -> tuple[Any, float, bool, bool, int]:
         try:
@@ -44,25 +44,15 @@ class PlantDevice:
             raise blame(doing, error) from error
 
     def go_safe(self) -> None:
-        self._call("go_safe")
-
-    def close(self) -> None:
-        self._call("close")
+        call_if_there(self.plant, "go_safe")
 
     def fault(self) -> str | None:
         fault = getattr(self.plant, "fault", None)
-        return fault if isinstance(fault, str) else None
-
-    def _call(self, method: str, *arguments: Any) -> None:
-        try:
-            if hasattr(self.plant, method):
-                getattr(self.plant, method)(*arguments)
-        except Exception as error:
-            raise blame(f"the plant's {method}", error) from error
+        return str(fault) if fault and not callable(fault) else None
 
     def _measure(self, state: Any) -> Any:
         if self.spec.states:
-            if not 0 <= state < self.spec.states:
+            if not (0 <= state < self.spec.states and state == int(state)):
                 raise TickwiseError(f"its state is {state}, and it has {self.spec.states}, counted from 0")
             return int(state)
         if len(state) != len(self._noise):

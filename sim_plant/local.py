@@ -2,13 +2,13 @@
 
 from collections import deque
 
-from protocol.errors import TickwiseError
+from protocol.errors import TickwiseError, UsageError
 from protocol.links import Link
 from protocol.messages import Encoder, decode
 from protocol.plant_session import PlantSession
 from sim_plant.device import PlantDevice
 from sim_plant.faults import Faults
-from sim_plant.plant import Plant
+from sim_plant.plant import Plant, call_if_there
 
 
 class LocalLink(Link):
@@ -16,10 +16,16 @@ class LocalLink(Link):
 
     def __init__(self, plant: Plant, seed: int, faults: Faults = Faults()) -> None:  # noqa: B008
         super().__init__(plant.spec.name)
+        if hasattr(plant, "actuate"):
+            raise UsageError(
+                f"{plant.spec.name} has actuate(), so it is taken to be hardware, which trials would drive "
+                "with no clock and several copies at once; use controller demo"
+            )
         self._device = PlantDevice(plant, seed, faults.noise)
         self._session = PlantSession(self._device, 0.0, float, delay_ticks=faults.delay_ticks)
         self._replies: deque[bytes] = deque()
         self._encode = Encoder().encode
+        self._device.go_safe()
 
     def send(self, payload: bytes, to: bytes = b"") -> None:
         if reply := self._session.receive(decode(payload)):
@@ -36,4 +42,4 @@ class LocalLink(Link):
 
     def close(self) -> None:
         self._session.release()
-        self._device.close()
+        call_if_there(self._device.plant, "close")

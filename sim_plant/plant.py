@@ -11,7 +11,7 @@ class Plant(Protocol):
     """Gymnasium's `reset` and `step`, with a spec in place of spaces.
 
     A state is a sequence of numbers, or an integer where the spec has a state count. A plant may
-    also have `go_safe()`, `actuate(action)` and `fault`: see docs/python-api.md.
+    also have `go_safe()`, `actuate(action)` and `fault`: see docs/own-plant.md.
     """
 
     spec: Spec
@@ -28,3 +28,11 @@ def blame(doing: str, error: Exception) -> TickwiseError:
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
     return TickwiseError(f"{doing} failed with {type(error).__name__}: {error}{where}")
+
+
+def call_if_there(plant: Plant, method: str, *arguments: Any) -> None:
+    try:
+        if hasattr(plant, method):
+            getattr(plant, method)(*arguments)
+    except Exception as error:
+        raise blame(f"the plant's {method}", error) from error

@@ -14,6 +14,7 @@ from protocol.spec import Spec
 from protocol.waiting import Waiter
 from sim_plant.device import PlantDevice
 from sim_plant.faults import Faults, FaultyLink
+from sim_plant.shutdown import always_finally, never_suspended
 from sim_plant.tasks import TaskOptions
 
 LOWEST_RATE, HIGHEST_RATE = 0.01, 100_000
@@ -37,7 +38,7 @@ def serve(
 ) -> None:
     """Serve `plant` at `rate` ticks a second, or in lockstep, until `stop()` is true or Ctrl-C.
 
-    The plant is left safe, however this ends.
+    The plant is left safe on an error too, and on SIGTERM or a hang-up if this is the main thread.
     """
     if rate is not None and not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise UsageError(f"the rate must be from {LOWEST_RATE} to {HIGHEST_RATE:,} Hz, or None for lockstep")
@@ -53,13 +54,9 @@ def serve(
     with open_link(link, listen=True, baud=baud, key=key, insecure=insecure) as line:
         say(f"{plant.spec.name} listens at {link}, " + (f"at {rate:g} Hz" if rate else "in lockstep"))
         gc.freeze()  # A user's plant may make garbage, so collection stays on, but has little to look at.
-        try:
-            _tick_loop(
-                session, FaultyLink(line, faults, seed) if faults.touch_link else line, spin, stop, say
-            )
-        finally:
-            session.release()
-            gc.unfreeze()
+        faulty = FaultyLink(line, faults, seed) if faults.touch_link else line
+        with never_suspended(), always_finally(gc.unfreeze), always_finally(session.release):
+            _tick_loop(session, faulty, spin, stop, say)
 
 
 def _tick_loop(

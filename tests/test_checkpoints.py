@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import signal
 import zipfile
@@ -7,8 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks.kills import kills
-from controller import load_learner, make_learner, save_learner
+from controller import Spec, load_learner, make_learner, save_learner
 from controller.checkpoint import Checkpoint
+from controller.run import Run
+from controller.run_options import RunOptions
+from controller.scribe import handle
 from protocol.errors import TickwiseError
 from sim_plant import load_task
 from tests.helpers import children_of, controller, learned, plant_on, run, start_run, summary_of, wait_until
@@ -157,3 +161,39 @@ def test_two_controllers_cannot_share_a_file_by_any_name(saved, tmp_path):
             first.interrupt()
         run(link, "--checkpoint", tmp_path / "alias", "--steps", 1)
     assert (tmp_path / "alias").is_symlink()
+
+
+def test_a_resumed_run_takes_its_name_and_episodes_from_the_live_plant(saved):
+    summary = summary_of(
+        *DEMO[:3], 250, "gym:MountainCar-v0", "--bounds=0=-1.2:0.5", "--endless", "--init-from", saved
+    )
+    assert (summary["plant"]["name"], len(summary["windows"])) == ("MountainCar-v0", 2)
+
+
+def test_numpy_numbers_in_a_spec_or_a_seed_can_be_saved(tmp_path):
+    spec = Spec("rig", np.int64(2), states=np.int64(3), episodic=np.True_, discount=np.float32(0.5))
+    save_learner(make_learner(spec, "q-learning", seed=np.int64(3)), tmp_path / "saved")
+    assert load_learner(tmp_path / "saved").spec == Spec("rig", 2, states=3, discount=0.5)
+
+
+def test_no_other_output_may_replace_a_checkpoint(saved, tmp_path):
+    (other := tmp_path / "other").write_bytes(before := saved.read_bytes())
+    for words in (("export", saved, "-o", other), ("trials", "loop", "--csv", other)):
+        assert "looks like a checkpoint" in controller(*words, status=1).stderr
+    assert other.read_bytes() == before
+
+
+@pytest.mark.parametrize(("blow", "said"), [(signal.SIGKILL, "has died"), (signal.SIGSTOP, "stuck for 1 s")])
+def test_if_the_second_process_fails_the_controller_saves_by_itself(blow, said, tmp_path, monkeypatch):
+    monkeypatch.setattr(handle, "PATIENCE", 1.0)
+    began = []
+
+    def strike():
+        if hasattr(scribe, "shared") and scribe.shared.journal.count > 20 and not began:
+            began.append(os.kill(scribe._process.pid, blow))
+
+    with plant_on("zeromq", tmp_path, "loop") as link, handle.Scribe() as scribe:
+        options = RunOptions(link, learner="q-learning", checkpoint=tmp_path / "saved", telemetry="off")
+        with pytest.raises(TickwiseError, match=f"{said}.*is saved to"):
+            Run(options, watch=strike).play(scribe)
+    assert Checkpoint.read(tmp_path / "saved").history.ticks >= 20

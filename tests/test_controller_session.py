@@ -6,9 +6,22 @@ import math
 import msgpack
 import pytest
 
-from protocol.controller_session import ControllerSession
+from protocol.controller_session import UNREAD, ControllerSession
 from protocol.errors import BadMessage, PeerError
-from protocol.messages import BUSY, FAULT, FIRST, TERMINATED, UNKNOWN, Hello, Open, Run, State, Status, decode
+from protocol.messages import (
+    BUSY,
+    FAULT,
+    FIRST,
+    TERMINATED,
+    UNKNOWN,
+    Bye,
+    Hello,
+    Open,
+    Run,
+    State,
+    Status,
+    decode,
+)
 from protocol.spec import Spec
 
 SPEC = Spec("rig", 3, (-1, -1), (1, 1))
@@ -76,14 +89,40 @@ def test_an_invalid_state_is_rejected_and_leaves_a_gap(fields):
     assert read(session, 3, state=(1.01, -1.2)).steps == 2
 
 
-@pytest.mark.parametrize(("period", "flags"), [(0.0, 0), (0.01, TERMINATED)])
-def test_a_plant_that_waits_is_answered_even_if_its_state_is_invalid(period, flags):
-    session = greeted(period)
+def test_in_lockstep_an_invalid_state_gets_the_held_action_but_not_for_ever():
+    session = greeted(period=0.0)
     read(session, 1, flags=FIRST)
     session.answer(1, 2, 0.0)
+    for tick in range(2, 101):
+        with pytest.raises(BadMessage):
+            read(session, tick, reward=math.nan)
+        assert session.advance(0.0)[1:] == (tick, 2)
+    with pytest.raises(PeerError, match="keeps sending"):
+        read(session, 101, reward=math.nan)
+
+
+def test_an_invalid_last_state_still_ends_its_episode():
+    session = greeted()
+    read(session, 1, flags=FIRST)
     with pytest.raises(BadMessage):
-        read(session, 2, reward=math.nan, flags=flags)
-    assert session.advance(0.0)[1:] == (2, 2)
+        read(session, 2, reward=-math.inf, flags=TERMINATED)
+    assert (session.stand_in.tick, session.stand_in.steps, session.stand_in.flags) == (
+        2,
+        1,
+        TERMINATED | UNREAD,
+    )
+
+
+def test_an_invalid_first_state_moves_nothing_and_asks_for_another_reset():
+    session = greeted()
+    for _ in range(2):
+        old = session.token
+        with pytest.raises(BadMessage):
+            read(session, 1, state=(math.nan, 0), flags=FIRST)
+        assert [session.advance(0.0), session.advance(0.0)] == [Bye(old), Open(1, session.token)]
+        session.receive(Hello.of(SPEC, session.token, 0.01, 10), 0.0)
+    with pytest.raises(PeerError, match="keeps sending"):
+        read(session, 1, state=(math.nan, 0), flags=FIRST)
 
 
 def test_a_restarted_plant_brings_a_new_token_and_a_new_episode():

@@ -146,3 +146,22 @@ def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(own_loop, names := {})
     assert names["steps"] < 150
+
+
+def test_hooks_on_and_under_wrappers_are_found_and_actions_pass_through_them():
+    class Motor(Echo, gymnasium.Env):
+        fault = RuntimeError("too hot")
+
+        def actuate(self, action):
+            self.calls.append(action.tolist())
+
+    class Guard(gymnasium.Wrapper):
+        def go_safe(self):
+            motor.calls.append("safe")
+
+    motor = Motor(spaces.Box(0, 1, (1,)), spaces.Box(0, 0.25, (1,)), [0.5])
+    wrapped = Guard(gymnasium.wrappers.RescaleAction(motor, np.float32(-1), np.float32(1)))
+    device = PlantDevice(as_plant(wrapped, "motor", TaskOptions(levels=2)), 0)
+    device.actuate(1)
+    device.go_safe()
+    assert (motor.calls, device.fault()) == ([[0.25], "safe"], "too hot")

@@ -213,3 +213,20 @@ def test_delay_ticks_holds_each_action_back():
         rig.answer(state := rig.next_state(), action)
         applied.append((state.action, state.age))
     assert applied == [(0, 1), (0, 2), (0, 3), (1, 3), (2, 3)]
+
+
+def test_a_fault_is_acted_on_before_a_distant_tick():
+    rig = Rig(period=10.0)
+    rig.begin(1)
+    rig.latched = "stop"
+    rig.tell(Run(US))
+    assert rig.calls[-1] == "safe"
+
+
+def test_time_spent_in_the_device_costs_no_lease_and_brings_no_burst():
+    rig = Rig(period=0.5)
+    rig.actuate = lambda _: setattr(rig, "now", rig.now + 0.9)
+    rig.begin()
+    rig.sense = lambda action: setattr(rig, "now", rig.now + 0.6) or ((0.5,), 0.0, False, False, action)
+    assert rig.next_state().late_us > 600_000
+    assert rig.session.deadline >= rig.now + 0.25

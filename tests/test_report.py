@@ -122,15 +122,22 @@ def test_the_interval_is_students():
 
 def test_a_long_curve_is_averaged_in_blocks_as_far_as_every_trial_went(maze):
     rising = [{"steps": 1, "return": i + 1, "terminated": True} for i in range(3000)]
-    ((group,),) = by_plant([Result(maze[0] | {"episodes": rising[:n]}) for n in (3000, 1001)])
+    ((group,),) = by_plant([Result(maze[0] | {"episodes": rising[:n], "seed": n}) for n in (3000, 1001)])
     x, y = by_episode(RETURN)(group)
     assert len(x) <= 400 and x[-1] == 1000.5
     np.testing.assert_allclose(y, [x, x])
 
 
+def test_runs_with_one_seed_are_not_pooled_as_trials(maze):
+    ((first, second),) = by_plant([Result(maze[0]), Result(maze[0])])
+    assert second.label == f"{first.label} (2)"
+
+
 def test_latency_is_pooled_over_trials(maze):
     bins = [{"us": [1, 10], "counts": [5, 1]}, {"us": [1, 5], "counts": [3, 1]}]
-    (groups,) = by_plant([Result(maze[0] | {"histograms": {"step": own}}) for own in bins])
+    (groups,) = by_plant(
+        [Result(maze[0] | {"histograms": {"step": b}, "seed": i}) for i, b in enumerate(bins)]
+    )
     (line,) = latency_figure(groups).axes[0].get_lines()
     assert line.get_xydata().tolist() == [[1, 100], [5, 20], [10, 10]]
 

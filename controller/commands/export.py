@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from protocol.errors import UsageError
+from controller.outputs import refuse_to_destroy
 
 UNO_FLASH_BYTES = 32_256
 
@@ -20,9 +20,8 @@ def main(args: argparse.Namespace) -> None:
     from controller.checkpoint import load_learner
     from controller.export import export_policy
 
+    refuse_to_destroy(args.output)
     header = export_policy(load_learner(args.checkpoint), args.prefix)
-    if args.output.exists() and args.output.samefile(args.checkpoint):
-        raise UsageError(f"{args.output} is the checkpoint itself; give -o another name")
     args.output.write_text(header.text, encoding="ascii")
     print(f"{args.output}: {header.signature}, with {header.table_bytes:,} bytes of tables")
     if header.table_bytes > UNO_FLASH_BYTES:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from controller.commands.flags import add_learner_flags
 from controller.display.lines import closing_summary
+from controller.outputs import refuse_to_overwrite
 from protocol.command_line import say
 from protocol.errors import UsageError
 
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from controller.recording import Recording, refuse_to_overwrite
+    from controller.recording import Recording
 
     recording, learns = Recording(args.recording), args.checkpoint or args.learner or args.set or args.json
     printed = str(args.csv) == "-"

@@ -45,7 +45,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         help=f"exit 1 beyond {FORMS}".replace("%", "%%"),
     )
     add("--json", action="store_true", help="print the summary as one JSON object")
-    add("--quiet", dest="progress", action="store_false", help="show no progress")
+    add("--quiet", dest="progress", action="store_false", help="show notes and warnings, but no progress")
     command_line.add_real_time_flags(parser)
 
 

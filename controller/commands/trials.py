@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from controller.commands.flags import add_learner_flags, add_limit_flags
+from controller.outputs import refuse_to_destroy
 from controller.summary import Summary
 from protocol import command_line
 from protocol.errors import UsageError
@@ -87,6 +88,8 @@ def main(args: argparse.Namespace) -> None:
     names: list[Any] = list(dict.fromkeys(listed)) or [None]
     if args.csv and (args.csv.is_dir() or not args.csv.parent.is_dir()):
         raise UsageError(f"--csv needs a file in a folder that exists, and {args.csv} is not one")
+    if args.csv:
+        refuse_to_destroy(args.csv)
     common = args.episodes, args.steps, flags.task_options(args), flags.faults(args), args.evaluate
     trials = [
         Trial(args.task, name, _settings_for(name, args.set, names), args.seed + i, *common, maps=i == 0)

@@ -20,30 +20,32 @@ class Progress:
     """It writes from a thread of its own, so a paused terminal or a full pipe holds nothing up."""
 
     def __init__(self, enabled: bool, file: TextIO | None = None) -> None:
+        """If it is not `enabled`, only notes are written."""
+        self._enabled = enabled
         self._console = Console(stderr=True, file=file, markup=False, highlight=False, emoji=False)
         self._view: dict[str, Any] | None = None
         self._notes: deque[str] = deque(maxlen=200)
         self._changed, self._closing = threading.Event(), False
-        self._thread = threading.Thread(target=self._draw, daemon=True) if enabled else None
+        self._thread = threading.Thread(target=self._draw, daemon=True)
 
     def say(self, notes: Iterable[str]) -> None:
         self._notes.extend(notes)
-        self._changed.set()
+        if self._notes:
+            self._changed.set()
 
     def show(self, view: dict[str, Any]) -> None:
-        self._view = view
-        self._changed.set()
+        if self._enabled:
+            self._view = view
+            self._changed.set()
 
     def __enter__(self) -> Self:
-        if self._thread:
-            self._thread.start()
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing = True
         self._changed.set()
-        if self._thread:
-            self._thread.join(2)
+        self._thread.join(2)
 
     def _draw(self) -> None:
         console, line_at, closing = self._console, time.monotonic() + _LINE_EVERY, False
@@ -52,7 +54,7 @@ class Progress:
             contextlib.ExitStack() as stack,
         ):  # The reader may be gone.
             live = None
-            if console.is_interactive:
+            if console.is_interactive and self._enabled:
                 live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
                 stack.enter_context(live)
             while not closing:

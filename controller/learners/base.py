@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from numbers import Real
+from operator import index
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,7 +42,9 @@ class Learner(ABC):
     """How many slices of planning make up a tick's full share."""
 
     def __init__(self, spec: Spec, settings: Mapping[str, Any] | None = None, seed: int = 0) -> None:
-        self.spec, self.seed = spec, seed
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise UsageError(f"a seed must be a whole number of at least 0, and {seed!r} is not")
+        self.spec, self.seed = spec, int(seed)
         self.settings = resolve(self.name, self.SETTINGS, settings or {}, spec)
         reserve = Reserve(self.settings["memory_limit_mb"])
         self.explorer = exploration.make_explorer(reserve, spec, self.settings, seed)
@@ -106,7 +110,10 @@ class Learner(ABC):
     def step(self, state: Any, reward: float, terminated: bool = False, truncated: bool = False) -> int:
         """Learn that the last chosen action led to `state` and `reward`, and choose the next one."""
         self._put(self._next_state, state)
-        action: int = self._run(self._parts, STEP, self._action, reward, 0, terminated)
+        try:
+            action: int = self._run(self._parts, STEP, self._action, reward, 0, terminated)
+        except (TypeError, ValueError):
+            action = entry.BAD_REWARD
         if action < 0:
             raise self._refusal(action) if self._action >= 0 else UsageError("start each episode with act()")
         self._action = action
@@ -129,7 +136,11 @@ class Learner(ABC):
         self._put(self._state, state)
         self._put(self._next_state, next_state)
         self._action = -1
-        if (code := self._run(self._parts, LEARN, action, reward, next_action, terminated)) < 0:
+        try:
+            code = self._run(self._parts, LEARN, index(action), reward, index(next_action), terminated)
+        except (TypeError, ValueError, OverflowError):
+            code = entry.BAD_ACTION if isinstance(reward, Real) else entry.BAD_REWARD
+        if code < 0:
             raise self._refusal(code)
 
     def plan(self, slices: int) -> None:
@@ -154,7 +165,7 @@ class Learner(ABC):
 
     def _ask(self, op: int, state: Any, in_flight: Sequence[int]) -> int:
         self._put(self._next_state, state)
-        if in_flight:
+        if len(in_flight):
             if len(in_flight) > MAX_IN_FLIGHT:
                 raise UsageError(f"{len(in_flight)} actions are in flight, and the limit is {MAX_IN_FLIGHT}")
             self._in_flight[: len(in_flight)] = in_flight

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -126,12 +127,15 @@ def _groups(results: list[Result]) -> list[Group]:
     """A label is the learner's name, with whatever tells its groups apart."""
     groups: dict[str, Group] = {}
     seen: dict[tuple[str, str], set[str]] = {}
+    repeats: Counter[tuple[str, int]] = Counter()
     for result in results:
         for key, value in (result.settings | result.conditions).items():
             seen.setdefault((result.learner, key), set()).add(value)
     for result in results:
         own = (result.settings | result.conditions).items()
         label = " ".join([result.learner, *(f"{k}={v}" for k, v in own if len(seen[result.learner, k]) > 1)])
+        repeats[label, result.seed] += 1  # The same seed again is another run, not an independent trial.
+        label += f" ({n})" if (n := repeats[label, result.seed]) > 1 else ""
         groups.setdefault(label, Group(label, [])).results.append(result)
     return list(groups.values())
 

@@ -87,7 +87,9 @@ def _bounds(space: Any, name: str, given: dict[int, tuple[float, float]]) -> tup
 class Environment:
     def __init__(self, environment: Any, name: str, options: TaskOptions) -> None:
         self._environment = environment
-        self._inner = getattr(environment, "unwrapped", environment)
+        self._layers = [environment]  # From the outermost wrapper inwards.
+        while getattr(layer := self._layers[-1], "unwrapped", layer) is not layer:
+            self._layers.append(layer.env)
         self._actions = _actions(environment.action_space, name, options.levels)
         self._counts = _counts(environment.observation_space)
         name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
@@ -98,23 +100,38 @@ class Environment:
             raise UsageError(f"--bounds is for continuous states, and those of {name} are discrete")
         else:
             spec = Spec(name, len(self._actions), states=math.prod(self._counts[0]))
-        rewards = getattr(self._inner, "reward_range", None)
+        rewards = self._member("reward_range", None)
         self.spec = dataclasses.replace(
             spec,
-            episodic=bool(getattr(self._inner, "episodic", True)) and not options.endless,
-            wraps=options.wrap or getattr(self._inner, "wraps", ()),
+            episodic=bool(self._member("episodic", True)) and not options.endless,
+            wraps=options.wrap or self._member("wraps", ()),
             reward_range=rewards if rewards is not None and np.isfinite(rewards).all() else None,
-            discount=getattr(self._inner, "discount", None),
+            discount=self._member("discount", None),
         )
         for method in ("go_safe", "close"):
-            if hasattr(self._inner, method):
-                setattr(self, method, getattr(self._inner, method))
-        if hasattr(self._inner, "actuate"):
-            self.actuate = lambda action: self._inner.actuate(self._actions[action])
+            if own := self._member(method, None):
+                setattr(self, method, own)
+        if self._member("actuate", None):
+            self.actuate = self._actuate
+
+    def _member(self, name: str, default: Any) -> Any:
+        """That of the outermost layer that has one which is not None."""
+        found = (getattr(layer, name, None) for layer in self._layers)
+        return next((member for member in found if member is not None), default)
+
+    def _actuate(self, number: int) -> None:
+        """The action goes through each action wrapper, as it does on its way to `step`."""
+        action = self._actions[number]
+        for layer in self._layers:
+            if hasattr(layer, "actuate"):
+                layer.actuate(action)
+                return
+            if hasattr(layer, "action"):
+                action = layer.action(action)
 
     @property
     def fault(self) -> Any:
-        return getattr(self._inner, "fault", None)
+        return self._member("fault", None)
 
     def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
         observation, extras = self._environment.reset(seed=seed)
