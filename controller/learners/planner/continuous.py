@@ -19,6 +19,7 @@ from controller.learners.planner.experience import (
     SEEN,
     STATE,
     STATE_REWARD,
+    is_glitch,
     make_experience,
     place_for_step,
     record,
@@ -133,6 +134,8 @@ def _reframe(m: Memory) -> None:
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """Keep the step. The rest is left to `plan`, unless the ticks have had no time for it."""
     w, e = m.world, m.world.experience
+    if is_glitch(e, t):
+        return
     step = place_for_step(e, w.rng)
     if t.discount:
         mood.note_reward(w.mood, e, t.reward)

@@ -28,7 +28,9 @@ class Memory(NamedTuple):
     tallies: Array  # [state, action, TRIES..ENDINGS]
     successors: Array  # [state, action, slot]
     counts: Array  # [state, action, slot], highest first; 0 from the first unused slot on
-    values: Array  # [state, PLAIN or BOLD]; BOLD is in units of a reward, since it is needed before one is seen
+    values: (
+        Array  # [state, PLAIN or BOLD]; BOLD is in units of a reward, since it is needed before one is seen
+    )
     visited: Array  # The states in which an action has been tried, in order of discovery.
     known: Array  # [state] whether it is among those
     progress: Array  # [VISITED..STEPS]; of the pairs RETRIED, VARIED had another outcome the second time

@@ -14,9 +14,10 @@ from protocol.spec import Spec
 STATE, NEXT = range(2)
 REWARD, ACTION_REWARD, STATE_REWARD, VISITS = range(4)
 ACTION, ENDED = range(2)
-KEPT, SEEN, NEWEST, ENDINGS, VARIED = range(5)
+KEPT, SEEN, NEWEST, ENDINGS, VARIED, WILD = range(6)
 LOW, HIGH = range(2)
 _REMEMBERED_ENDINGS = 256
+_SETTLED, _LONGEST_GLITCH = 16, 4  # In steps.
 
 
 class Experience(NamedTuple):
@@ -24,7 +25,7 @@ class Experience(NamedTuple):
     numbers: Array  # [step, REWARD..VISITS]; all but the first are the model's latest word on the step
     labels: Array  # [step, ACTION or ENDED]
     endings: Array  # A ring of the steps that ended an episode.
-    counts: Array  # [KEPT..VARIED]; VARIED counts rewards that differed from their action's last
+    counts: Array  # [KEPT..WILD]; VARIED counts rewards that differed from their action's last
     tries: Array  # [action]
     usual: Array  # [action] its last reward, endings aside
     declared: Array  # [dimension, LOW or HIGH]
@@ -42,7 +43,7 @@ def make_experience(reserve: Reserve, spec: Spec, capacity: int) -> Experience:
         numbers=reserve.array((capacity, 4)),
         labels=reserve.array((capacity, 2), 0, np.int16),
         endings=reserve.array(_REMEMBERED_ENDINGS, 0, np.int64),
-        counts=reserve.array(5, 0, np.int64),
+        counts=reserve.array(6, 0, np.int64),
         tries=reserve.array(spec.actions),
         usual=reserve.array(spec.actions, math.inf),
         declared=reserve.array((n, 2), np.transpose([spec.low, spec.high])),
@@ -55,7 +56,7 @@ def make_experience(reserve: Reserve, spec: Spec, capacity: int) -> Experience:
 
 @inlined
 def tame(e: Experience, i: int, x: float) -> float:
-    """A reading of dimension i, brought to within a range of its bounds so that a glitch does little harm."""
+    """A reading of dimension i, brought to within a range of its bounds, or wrapped."""
     low, high = e.declared[i, LOW], e.declared[i, HIGH]
     if e.periods[i]:
         return float(x - e.periods[i] * np.floor((x - low) / e.periods[i]))
@@ -77,6 +78,19 @@ def spread(e: Experience, i: int) -> float:
     declared, size = e.declared[i, HIGH] - e.declared[i, LOW], abs(e.extremes[i, HIGH])
     least = min(max(2e-3 * size, 1e-9 * declared), 1e-3 * declared)
     return float(max(e.extremes[i, HIGH] - e.extremes[i, LOW], least))
+
+
+@inlined
+def is_glitch(e: Experience, t: Transition) -> bool:
+    """Whether a step leaps out of bounds and far from all that was seen. If that goes on, it is believed."""
+    wild = False
+    for i in range(len(t.state)):
+        reach = 0.5 * spread(e, i)
+        low = min(e.extremes[i, LOW] - reach, e.declared[i, LOW])
+        high = max(e.extremes[i, HIGH] + reach, e.declared[i, HIGH])
+        wild |= not (e.periods[i] or (low <= t.state[i] <= high and low <= t.next_state[i] <= high))
+    e.counts[WILD] = e.counts[WILD] + 1 if wild else 0
+    return bool(wild and t.discount and e.counts[SEEN] > _SETTLED and e.counts[WILD] <= _LONGEST_GLITCH)
 
 
 @inlined

@@ -19,7 +19,7 @@ from protocol.spec import Spec
 BOLDNESS, CHEER, HOPE, KEENNESS, MISSES, CLOCK, CEILING, CAUTION, PATIENCE = range(9)
 BROAD, FINE = range(2)
 _LONGEST_EPISODE = 500  # Time is counted in episodes, and a longer one counts as several.
-_BOLD_EPISODES, _AFTER_GOAL, _CHEERFUL_EPISODES = 2.5, 1.0, 4.0  # Each a time to fade by a factor of e.
+_BOLD_EPISODES, _AFTER_GOAL, _CHEERFUL_STEPS = 2.5, 1.0, 1000.0  # Each a time to fade by a factor of e.
 _USUAL_NOVELTY = 0.02
 
 
@@ -34,7 +34,7 @@ class Mood(NamedTuple):
 def make_mood(reserve: Reserve, spec: Spec, curiosity: float, discount: float) -> Mood:
     levels = np.zeros(9)
     levels[[BOLDNESS, CHEER]], levels[KEENNESS] = curiosity > 0, 1
-    weights = (1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003), (0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3)
+    weights = (1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003), (0, 0, 0, 0, 0, 0, 0.5, 0.5)
     return Mood(reserve.array(9, levels), reserve.array((2, 8), weights), curiosity, discount, spec.episodic)
 
 
@@ -52,7 +52,7 @@ def best_for_ever(mood: Mood, e: Experience) -> float:
 @inlined
 def cheer(mood: Mood) -> float:
     """How much better than its estimate the reward may be, in a wholly new place."""
-    return float(10.0 * mood.levels[CHEER] * math.sqrt(mood.levels[MISSES]))
+    return float(4.0 * mood.levels[CHEER] * math.sqrt(mood.levels[MISSES]))
 
 
 @inlined
@@ -103,6 +103,6 @@ def revise(mood: Mood, e: Experience, ex: Explorer) -> bool:
         levels[BOLDNESS] *= math.exp(-elapsed / patience)
         levels[BOLDNESS] *= levels[BOLDNESS] > 0.05
     else:
-        levels[CHEER] *= math.exp(-elapsed / _CHEERFUL_EPISODES)
+        levels[CHEER] *= math.exp(-1.0 / (_CHEERFUL_STEPS * max(mood.curiosity, 1e-9)))
         levels[CHEER] *= levels[CHEER] > 0.01
     return bool(changed)

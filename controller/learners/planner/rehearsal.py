@@ -108,7 +108,7 @@ def _arrive(w: World, table: int, state: Array, past: float) -> tuple[float, flo
     mood, (reward, going) = w.mood, expect(w.outcomes, w.lattice, w.experience, state)
     shortfall = w.experience.rewards[0, HIGH] - reward
     if going == 1.0 and cheer(mood) > 0.0:
-        reward += min(shortfall, cheer(mood) * novelty(w.outcomes, w.lattice, mood.weights[FINE], 1.0))
+        reward += min(shortfall, cheer(mood) * novelty(w.outcomes, w.lattice, mood.weights[FINE], 0.15))
     if table == BOLD:  # As in R-max, an unknown state may lead straight to the best that there is.
         unknown = 5.0 * past + mood.levels[KEENNESS] * broad_novelty(w)
         chance = going * min(unknown * mood.levels[BOLDNESS], 1.0)
