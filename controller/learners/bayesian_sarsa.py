@@ -156,7 +156,7 @@ class BayesianSarsa(Learner):
             alpha=reserve.array(slots),
             noise=settings["noise"],
             prior_mean=settings["prior_mean"],
-            scratch=Scratch(*(reserve.array(n) for n in (width, slots, width, slots)), reserve.array(3, -1)),
+            scratch=Scratch(*(reserve.array(n, -1) for n in (width, slots, width, slots, 3))),
         )
 
     def compiled_parts(self) -> dict[str, Any]:
