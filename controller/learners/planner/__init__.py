@@ -17,11 +17,11 @@ _PARTS = ("evaluate", "embolden", "update", "plan", "foresee")
 
 
 def _discount(spec: Spec) -> Any:
-    return 0.997 if spec.discrete and spec.discount is None else COMMON_SETTINGS["discount"].default(spec)
+    return 0.999 if spec.discrete and spec.discount is None else COMMON_SETTINGS["discount"].default(spec)
 
 
 def _slices(spec: Spec) -> int:
-    return 2 if spec.discrete else 8 if spec.dimensions <= 2 else 12
+    return 8 if spec.dimensions <= 2 else 12
 
 
 class Planner(Learner):
@@ -31,7 +31,7 @@ class Planner(Learner):
         "discount": replace(
             COMMON_SETTINGS["discount"],
             default=_discount,
-            help="γ; the plant's suggestion, or else 0.99, and 0.997 for discrete states",
+            help="γ; the plant's suggestion, or else 0.99, and 0.999 for discrete states",
         ),
         "epsilon": replace(COMMON_SETTINGS["epsilon"], default=0.0),
         "curiosity": Setting(1.0, "multiplies how long it explores; 0 turns optimism off", low=0, live=True),

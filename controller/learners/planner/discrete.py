@@ -19,7 +19,7 @@ from protocol.spec import Spec
 PLAIN, BOLD = range(2)
 TRIES, REWARD, REWARD_SQUARES, ENDINGS = range(4)
 VISITED, CURSOR, RETRIED, VARIED, STEPS = range(5)
-BEST_STEP, BEST_ENDING, HOPE, DOUBT, UNIT = range(5)
+BEST_STEP, BEST_ENDING, HOPE, SECOND_HOPE, DOUBT, UNIT = range(6)
 _SLICE = 1500  # Successors looked at in one slice.
 _NEGLIGIBLE = 0.002  # Taken off the imagined step's weight, so that exploring comes to an end.
 
@@ -34,7 +34,7 @@ class Memory(NamedTuple):
     visited: Array  # The states in which an action has been tried, in order of discovery.
     known: Array  # [state] whether it is among those
     progress: Array  # [VISITED..STEPS]; of the pairs RETRIED, VARIED had another outcome the second time
-    outlook: Array  # [BEST_STEP..UNIT]
+    outlook: Array  # [BEST_STEP..UNIT]; HOPE is for a first try, and SECOND_HOPE for later ones
     declared_best: float
     discount: float
     episodic: bool
@@ -52,7 +52,7 @@ def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) 
         visited=reserve.array(spec.states, 0, np.int32),
         known=reserve.array(spec.states, 0, np.uint8),
         progress=reserve.array(5, 0, np.int64),
-        outlook=reserve.array(5, (-math.inf, -math.inf, 0, 0, 1)),
+        outlook=reserve.array(6, (-math.inf, -math.inf, 0, 0, 0, 1)),
         declared_best=spec.reward_range[1] if spec.reward_range else -math.inf,
         discount=settings["discount"],
         episodic=spec.episodic,
@@ -84,7 +84,7 @@ def _action_value(m: Memory, state: int, action: int, table: int) -> float:
         value += m.discount * (1.0 - m.tallies[state, action, ENDINGS] / tries) * ahead / counted
     if table == BOLD:
         weight = m.outlook[DOUBT] / (m.outlook[DOUBT] + tries * tries) - _NEGLIGIBLE
-        value += max(m.outlook[HOPE] - value, 0.0) * max(weight, 0.0)
+        value += max(m.outlook[SECOND_HOPE] - value, 0.0) * max(weight, 0.0)
     return float(value)
 
 
@@ -149,24 +149,28 @@ def _varies(m: Memory, state: int, action: int) -> bool:
 
 
 @inlined
+def _best_value(m: Memory, reward: float) -> float:
+    """The most that a state can be worth, given the best reward. It comes once, if only endings pay."""
+    if m.episodic and m.outlook[BEST_STEP] <= 0.0:
+        return max(reward, 0.0)
+    return max(reward / (1.0 - m.discount), reward)
+
+
+@inlined
 def _revise_outlook(m: Memory, ex: Explorer) -> None:
     """The best value that a state might have, and how little one try of an action proves.
 
-    Doubt is near zero where actions repeat their outcomes. It grows slowly with the data, so that a
-    pair whose first tries were unlucky is tried again.
+    Doubt is near zero where actions repeat their outcomes. It grows with the data for a while, so
+    that a pair whose first tries were unlucky is tried again.
     """
-    o, horizon = m.outlook, 1.0 / (1.0 - m.discount)
-    best, o[UNIT] = m.declared_best, reward_unit(ex)
-    if best == -math.inf:  # There may be better rewards than any seen.
-        best = max(o[BEST_STEP], o[BEST_ENDING])
-        best += abs(best) if best else o[UNIT]
-    if m.episodic and o[BEST_STEP] <= 0.0:
-        o[HOPE] = max(best, o[BEST_ENDING], 0.0)
-    else:
-        o[HOPE] = max(max(best, o[BEST_STEP]) * horizon, o[BEST_ENDING])
+    o = m.outlook
+    seen, o[UNIT] = max(o[BEST_STEP], o[BEST_ENDING], m.declared_best), reward_unit(ex)
+    # With no declared range, an untried action may pay better than any so far.
+    unseen = seen if m.declared_best > -math.inf else seen + (abs(seen) or o[UNIT])
+    o[HOPE], o[SECOND_HOPE] = _best_value(m, unseen), _best_value(m, seen or unseen)
     chancy = (m.progress[VARIED] + 0.05) / (m.progress[RETRIED] + 1.0)
     tries = m.progress[STEPS] / (m.progress[VISITED] * m.tallies.shape[1])
-    o[DOUBT] = m.curiosity * 1.6 * chancy**2 * math.sqrt(tries)
+    o[DOUBT] = m.curiosity * 1.6 * chancy**2 * math.sqrt(min(tries, 100.0))
 
 
 @compiled
