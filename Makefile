@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint reproduce bench soak clean
+.PHONY: demo test lint reproduce learning bench soak clean
 
 demo: $(VENV)/.installed
 	$(BIN)/controller demo
@@ -22,7 +22,10 @@ reproduce: $(VENV)/.installed
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.speed
 
-soak: $(VENV)/.installed
+learning: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.learning
+
+soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
 clean:

@@ -45,7 +45,7 @@ class Budget:
 
     def measure(self, summary: Summary) -> float | None:
         """None if the run gave no such figure."""
-        from controller.histogram import percentile
+        from controller.histogram import percentiles
 
         if self.name == "missed":
             if not summary["ticks"]:
@@ -56,7 +56,7 @@ class Budget:
             return None
         if statistic == "max":
             return float(summary[f"{_HISTOGRAMS[subject]}_us"]["max"])
-        return percentile(bins["us"], bins["counts"], float(statistic[1:]))
+        return percentiles(bins["us"], bins["counts"], float(statistic[1:]))[0]
 
     def judge(self, summary: Summary) -> Verdict:
         """A budget on something that was not measured is broken."""

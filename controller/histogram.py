@@ -1,5 +1,6 @@
 """Times in fixed memory: 64 bins to each doubling, so a percentile is good to 1%."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def percentile(times_us: Any, counts: Any, percent: float) -> float:
-    """The least time that `percent` of the samples do not exceed."""
+def percentiles(times_us: Any, counts: Any, *percents: float) -> list[float]:
+    """For each percent, the least time that so many of the samples do not exceed."""
     totals = np.cumsum(counts)
-    return float(times_us[totals.searchsorted(max(totals[-1] * percent / 100, 1))])
+    return [
+        float(times_us[totals.searchsorted(max(math.ceil(int(totals[-1]) * p / 100), 1))]) for p in percents
+    ]
 
 
 class Histogram:
@@ -36,8 +39,11 @@ class Histogram:
     def figures(self) -> dict[str, float] | None:
         if self._max < 0:
             return None
-        usual = {f"p{n}": min(percentile(_CENTRES, self._counts, n), self._max) for n in (50, 99)}
-        return {name: _rounded(value) for name, value in (usual | {"max": self._max}).items()}
+        values = (*percentiles(_CENTRES, self._counts, 50, 99), self._max)
+        return {
+            name: _rounded(min(value, self._max))
+            for name, value in zip(("p50", "p99", "max"), values, strict=True)
+        }
 
     def bins(self) -> dict[str, list[float]] | None:
         """The bins that are not empty."""

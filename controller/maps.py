@@ -28,9 +28,8 @@ class Trail:
         self._rows: Array | None = None
 
     def add(self, rows: Array) -> None:
-        self._rows = np.concatenate([rows[:0] if self._rows is None else self._rows, rows[-_TRAIL:]])[
-            -_TRAIL:
-        ]
+        before = b"" if self._rows is None else self._rows.tobytes()  # Rows join faster as bytes.
+        self._rows = np.frombuffer(b"".join((before, rows[-_TRAIL:].tobytes())), rows.dtype)[-_TRAIL:]
 
     def states(self) -> list[list[float]]:
         """Those of the last episode that ended, or else the newest."""

@@ -9,8 +9,12 @@ from protocol.links.base import Link
 
 SPIN_CHOICES = ("auto", "always", "never")
 _MARGIN = 0.0003  # Covers a sleeper's usual lateness.
-_FAST = 0.00101  # At this period and below, a single slow wake-up is a missed tick.
 _yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+def spins_throughout(period: float) -> bool:
+    """At 1 kHz and above, a single slow wake-up is a missed tick."""
+    return 0 < period <= 0.00101
 
 
 class Waiter:
@@ -24,7 +28,7 @@ class Waiter:
     def adapt(self, period: float) -> None:
         """Set how long to spin on either side of an expected event."""
         self.margin = {"always": math.inf, "never": 0.0}.get(self._spin, _MARGIN)
-        if self._spin == "auto" and 0 < period <= _FAST:
+        if self._spin == "auto" and spins_throughout(period):
             # Linux stops a real-time thread that never sleeps for 50 ms in every second.
             real_time = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
             self.margin = period / 5 if real_time else 2 * period

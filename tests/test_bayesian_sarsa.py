@@ -1,3 +1,4 @@
+import copy
 import math
 from collections import Counter
 
@@ -60,3 +61,11 @@ def test_the_capacity_is_hard_however_the_points_fall_among_the_actions():
             learner.learn(state, action, 1.0, state, 0, terminated=True)
         assert learner.dictionary_size == 37
         assert learner.values(states[30])[0][actions[30]] == pytest.approx(1 / 1.02, rel=0.02)
+
+
+def test_a_deep_copy_learns_apart_from_its_original():
+    original = make_learner(Spec("bandit", 1, (0,), (1,)), "bayesian-sarsa")
+    original.act((0.5,))
+    twin = copy.deepcopy(original)
+    twin.step((0.5,), 1.0, terminated=True)
+    assert (original.values((0.5,))[0], twin.values((0.5,))[0]) == (0, pytest.approx(1 / 1.02))

@@ -24,9 +24,14 @@ def fitted(spec, states, step):
     return learner
 
 
+@numba.njit
+def call_predict(dynamics, state):
+    predict(dynamics, state)
+
+
 def predictions(learner, state):
     dynamics = learner.memory.world.dynamics
-    predict(dynamics, np.array(state, float))
+    call_predict(dynamics, np.array(state, float))
     return dynamics.scratch.outcomes[:, :-1].copy()
 
 
@@ -62,11 +67,12 @@ def test_rows_solve_the_ridge_regression():
     rng, r = np.random.default_rng(0), regression.make_regression(Reserve(1), 24, 1)
     phi, y = rng.normal(size=(100, 24)), rng.normal(size=100)
     r.kinds[:], r.ridges[0] = np.repeat([0, 1, 2], 8), (0.1, 1, 10)
+    solve_row = numba.njit(lambda r, row: regression.solve_row(r, 0, row))
     include = numba.njit(lambda r, row, target: regression.include(r, 24, row, target, 1.0))
     for row, target in zip(phi, y, strict=True):
         include(r, row, np.array([target]))
     for row in range(24):
-        regression.solve_row(r, 0, row)
+        solve_row(r, row)
     inverse = np.linalg.inv(phi.T @ phi + np.diag(r.ridges[0, r.kinds]))
     np.testing.assert_allclose(r.weights[0], inverse @ phi.T @ y, atol=1e-12)
     np.testing.assert_allclose(r.diagonal, inverse.diagonal(), atol=1e-12)

@@ -8,8 +8,8 @@ from protocol.links import DEFAULT_BAUD
 from sim_plant import flags
 from sim_plant.tasks import TASK_HELP
 
-# With no limit given, the demo ends at whichever of these comes first.
-EPISODES, STEPS = 100, 20_000
+# With no limit given, the demo ends at whichever comes first. The default learner needs fewer episodes.
+EPISODES, DEFAULT_LEARNERS_EPISODES, STEPS = 100, 40, 20_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,6 @@ def main(args: argparse.Namespace) -> int:
             args.link, args.baud = f"{folder}/port", 12_000_000  # A pty has no wire to be too slow.
             plant |= {"link": f"pty:{args.link}", "key": None}
         if not (args.episodes or args.steps):
-            args.steps, args.enough_episodes = STEPS, EPISODES
+            args.steps, args.enough_episodes = STEPS, EPISODES if args.learner else DEFAULT_LEARNERS_EPISODES
         with plant_process(plant) as check_plant:
             return run.main(args, check_plant)

@@ -55,10 +55,17 @@ class Learner(ABC):
             self._state, self._next_state, landing, self._in_flight, spec.states, self.settings["discount"]
         )
         self.memory_bytes = reserve.bytes
-        self._parts = (self.memory, self.explorer, inputs)
-        self._run = entry_point(entry.run, self.compiled_parts(), (self._parts, 0, 0, 0.0, 0, False))
+        memory = self.memory, self.explorer, inputs
+        self._run = entry_point(entry.run, self.compiled_parts(), memory, (0, 0, 0.0, 0, False))
         self._length = len(spec.low)
         self._action = -1  # What `act` or `step` last chose, while `step` may follow it.
+
+    def __deepcopy__(self, _: object) -> "Learner":
+        """The compiled code holds this one's addresses, so a copy has to be built."""
+        twin = type(self)(self.spec, self.settings, self.seed)
+        twin.restore(self.arrays())
+        twin._state[:], twin._action = self._state, self._action
+        return twin
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
@@ -111,7 +118,7 @@ class Learner(ABC):
         """Learn that the last chosen action led to `state` and `reward`, and choose the next one."""
         self._put(self._next_state, state)
         try:
-            action: int = self._run(self._parts, STEP, self._action, reward, 0, terminated)
+            action: int = self._run(STEP, self._action, reward, 0, terminated)
         except (TypeError, ValueError):
             action = entry.BAD_REWARD
         if action < 0:
@@ -137,7 +144,7 @@ class Learner(ABC):
         self._put(self._next_state, next_state)
         self._action = -1
         try:
-            code = self._run(self._parts, LEARN, index(action), reward, index(next_action), terminated)
+            code = self._run(LEARN, index(action), reward, index(next_action), terminated)
         except (TypeError, ValueError, OverflowError):
             code = entry.BAD_ACTION if isinstance(reward, Real) else entry.BAD_REWARD
         if code < 0:
@@ -145,7 +152,7 @@ class Learner(ABC):
 
     def plan(self, slices: int) -> None:
         """Do `slices` slices of planning. `step` does this by itself, and `learn` does not."""
-        self._run(self._parts, PLAN, 0, 0.0, slices, False)
+        self._run(PLAN, 0, 0.0, slices, False)
 
     def end_episode(self) -> None:
         """Decay ε. `step` does this by itself, and `learn` does not."""
@@ -169,7 +176,7 @@ class Learner(ABC):
             if len(in_flight) > MAX_IN_FLIGHT:
                 raise UsageError(f"{len(in_flight)} actions are in flight, and the limit is {MAX_IN_FLIGHT}")
             self._in_flight[: len(in_flight)] = in_flight
-        action: int = self._run(self._parts, op, 0, 0.0, len(in_flight), False)
+        action: int = self._run(op, 0, 0.0, len(in_flight), False)
         if action < 0:
             raise self._refusal(action)
         return action

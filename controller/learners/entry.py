@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from controller.learners.exploration import Explorer, choose, needs_deviation, note_step
-from controller.numerics.compiling import inlined
+from controller.numerics.compiling import fetch, inlined
 from controller.numerics.memory import Array
 
 ACT, STEP, LEARN, EVALUATE, EVALUATE_MEANS, PLAN = range(6)
@@ -62,6 +62,12 @@ def plan(m: Any, ex: Explorer) -> None:
 
 
 @inlined
+def starved(m: Any) -> bool:
+    """Whether the ticks have left no time to plan for so long that learning must bring a slice with it."""
+    return False
+
+
+@inlined
 def foresee(m: Any, state: Array, action: int) -> None:
     """Move `state` on by one step of `action`. A learner with no model leaves it."""
 
@@ -82,25 +88,21 @@ def _copy(source: Array, target: Array) -> None:
         target[i] = source[i]
 
 
-def run(parts: tuple[Any, Explorer, Inputs], op: int, action: int, reward: float, n: int, ended: bool) -> int:
+def run(address: int, op: int, action: int, reward: float, n: int, ended: bool) -> int:
     """Carry out `op`, and return an action or one of the BAD codes, having then changed nothing.
 
     `n` is the next action for LEARN, the count of actions in flight for ACT, and of slices for PLAN.
     """
-    m, ex, io = parts
-    if op == PLAN:
-        for _ in range(n):
-            plan(m, ex)
-        return 0
+    m, ex, io = fetch(address)
     learns, actions = op == STEP or op == LEARN, len(ex.scratch.mean)  # noqa: SIM109
-    if not _valid(io, io.next_state) or (learns and not _valid(io, io.state)):
+    if (op != PLAN and not _valid(io, io.next_state)) or (learns and not _valid(io, io.state)):
         return BAD_STATE
     if learns and not (0 <= action < actions and 0 <= n < actions):
         return BAD_ACTION
     if not abs(reward) < LARGEST:
         return BAD_REWARD
     chosen = n if op == LEARN else 0
-    if op != LEARN and not ended:
+    if op != LEARN and op != PLAN and not ended:
         _copy(io.next_state, io.landing)
         for i in range(n):
             if not 0 <= io.in_flight[i] < actions:
@@ -117,4 +119,6 @@ def run(parts: tuple[Any, Explorer, Inputs], op: int, action: int, reward: float
         )
     if op <= STEP:
         _copy(io.next_state, io.state)
+    for _ in range(n if op == PLAN else int(learns and starved(m))):
+        plan(m, ex)
     return chosen

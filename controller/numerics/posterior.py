@@ -33,7 +33,7 @@ class Posterior(NamedTuple):
     scratch: Probe
 
 
-@compiled
+@inlined
 def triangle(tiles: int) -> int:
     """How many numbers P0 holds for its first `tiles` tiles."""
     return (tiles * (tiles + 1) >> 1) * TILE
@@ -95,10 +95,14 @@ def _fold(p: Posterior, tiles: int) -> None:
             for lane in range(WIDTH):
                 spare[lane * WIDTH + k] = -p.recent[i * TILE + k * WIDTH + lane]
         row = triangle(i)
-        for j in range(i + 1):
-            recent, at = load_tile(p.recent, j * TILE), row + j * TILE
+        for j in range(0, i + 1, 2):  # Two blocks share each load of `spare`. An odd last one is done twice.
+            k = min(j + 1, i)
+            left, right = load_tile(p.recent, j * TILE), load_tile(p.recent, k * TILE)
             for r in range(0, TILE, WIDTH):
-                store(p.covariance, at + r, add_rows(recent, spare, r, load(p.covariance, at + r)))
+                one = add_rows(left, spare, r, load(p.covariance, row + j * TILE + r))
+                other = add_rows(right, spare, r, load(p.covariance, row + k * TILE + r))
+                store(p.covariance, row + j * TILE + r, one)
+                store(p.covariance, row + k * TILE + r, other)
     for at in range(0, tiles * TILE, WIDTH):
         store(p.recent, at, splat(0.0))
     p.waiting[0] = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from controller.histogram import percentile
+from controller.histogram import percentiles
 from controller.report.results import Group, interval
 from protocol.text import plain
 
@@ -26,7 +26,7 @@ def _with_interval(samples: Sequence[float]) -> str:
 
 def _percentiles(group: Group, name: str) -> str:
     times, counts = group.times(name)
-    usual = [percentile(times, counts, percent) for percent in (50, 99)] if len(times) else []
+    usual = percentiles(times, counts, 50, 99) if len(times) else []
     return " / ".join(f"{time:,.{int(time < 100)}f}" for time in usual) or "-"
 
 
@@ -81,7 +81,7 @@ def trial_rows(groups: Iterable[Group]) -> Iterator[list[Any]]:
     for group in groups:
         for r in group.results:
             bins = r.times.get("step")
-            times = [None if bins is None else percentile(bins[0], bins[1], n) for n in (50, 99)]
+            times = [None, None] if bins is None else percentiles(bins[0], bins[1], 50, 99)
             late = r.late_return if len(r.curve) else None
             yield [r.spec.name, group.label, r.seed, r.ticks, r.total_reward, late, r.missed, *times]
 

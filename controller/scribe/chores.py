@@ -15,7 +15,7 @@ from controller.scribe.handle import Scribe
 from controller.scribe.shared import ROWS_READ, SAVES_DONE
 from controller.summary import counters
 
-REPORT_EVERY = 0.25
+REPORT_EVERY = 0.5
 _PIECE_BYTES = 1 << 17  # About 10 µs of copying.
 _NOTES_A_REPORT = 8  # Keeps a report within the smallest pipe's buffer.
 
@@ -81,15 +81,14 @@ class Chores:
         self._watch()
         if not scribe.idle:
             scribe.check_alive()
-            self._report_at = now + REPORT_EVERY / 5
+            self._report_at = now + REPORT_EVERY / 10
             return
         scribe.report(self._news() | {"save": self._save})
         self._report_at, self._save = now + REPORT_EVERY, None
 
     def _start_save(self, now: float) -> None:
         if self._marks[SAVES_DONE] < self._saves or self._journal.count == self._saved_row:
-            self._save_at = now + min(REPORT_EVERY, self._save_every)
-            self._report(now)
+            self._save_at = now + min(REPORT_EVERY, self._save_every) / 10
             return
         self._save_at, self._saved_row, self._saves = (
             now + self._save_every,

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import signal
 import sys
@@ -12,10 +13,12 @@ from typing import Any
 from controller.checkpoint import write_checkpoint
 from controller.display.progress import Progress
 from controller.recording import records
+from controller.scribe.courtesy import yield_often
 from controller.scribe.shared import REPORTS_HANDLED, ROWS_READ, SAVES_DONE, Shared, open_scratch
 from controller.tally import Tally
 from controller.telemetry import Publisher
 from protocol.errors import TickwiseError
+from protocol.waiting import spins_throughout
 
 
 class Desk:
@@ -60,7 +63,8 @@ class Desk:
         marks, ended = self._shared.marks, []
         while marks[ROWS_READ] < end:
             rows = self._shared.journal.rows(marks[ROWS_READ], end)
-            self._record(records(rows) if self._recording else b"")
+            if self._recording:
+                self._record(records(rows))
             ended += self.tally.add(rows)
             marks[ROWS_READ] += len(rows)
         return ended
@@ -108,6 +112,8 @@ def main() -> None:
 
 def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
+        if spins_throughout(1 / (orders["run"]["rate_hz"] or math.inf)):
+            yield_often()
         try:
             desk = Desk(orders, stack)
         except (TickwiseError, OSError) as error:
@@ -120,5 +126,6 @@ def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
             desk.handle(news)
             if last:
                 break
+        sys.setprofile(None)
         desk.salvage()
         return desk.tally.close() | {"error": desk.recording_error or None}

@@ -13,7 +13,7 @@ from controller.learners.settings import Setting
 from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 
-_PARTS = ("evaluate", "embolden", "update", "plan", "foresee")
+_PARTS = ("evaluate", "embolden", "update", "plan", "starved", "foresee")
 
 
 def _discount(spec: Spec) -> Any:
@@ -70,7 +70,7 @@ class Planner(Learner):
         return self._form.build(reserve, self.spec, self.settings, self.seed)
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {name: getattr(self._form, name) for name in _PARTS}
+        return {name: getattr(self._form, name) for name in _PARTS if hasattr(self._form, name)}
 
     @property
     def dictionary_size(self) -> int | None:

@@ -32,7 +32,7 @@ from controller.learners.planner.outcomes import count_visit, make_outcomes, pic
 from controller.learners.planner.rehearsal import World, broad_novelty, make_path, rehearse
 from controller.learners.planner.values import BOLD, PLAIN, make_values, score
 from controller.numerics.chance import generator, uniform
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import compiled, inlined, merged
 from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
@@ -68,7 +68,7 @@ def _score(w: World, table: int, q: Array) -> int:
     return score(w.values, w.lattice, table, w.dynamics.scratch.outcomes, w.scratch.spots, 0, q)
 
 
-@inlined
+@merged
 def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
     """An action's deviation is what it could gain at best, times how new the place is that it leads to."""
     w, (mean, deviation, _) = m.world, ex.scratch
@@ -130,9 +130,9 @@ def _reframe(m: Memory) -> None:
     m.progress[WIPED] = m.progress[RECOUNTED] = 0
 
 
-@inlined
+@merged
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
-    """Keep the step. The rest is left to `plan`, unless the ticks have had no time for it."""
+    """Keep the step. The rest is left to `plan`."""
     w, e = m.world, m.world.experience
     if is_glitch(e, t):
         return
@@ -153,11 +153,14 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
         count_visit(w.outcomes, w.lattice, e, step)
         m.progress[RECOUNTED] = max(m.progress[RECOUNTED], step + 1)
     m.progress[STARVED] += 1
-    if m.progress[STARVED] > 16:
-        plan(m, ex)
 
 
-@compiled
+@inlined
+def starved(m: Memory) -> bool:
+    return bool(m.progress[STARVED] > 16)
+
+
+@merged
 def plan(m: Memory, ex: Explorer) -> None:
     """After a new frame, clear and refill the tables. Otherwise fit, replay and rehearse in turn."""
     w, e, p = m.world, m.world.experience, m.progress

@@ -31,7 +31,7 @@ from controller.learners.planner.experience import (
 from controller.learners.planner.regression import Regression, make_regression
 from controller.numerics import dictionary as ald
 from controller.numerics.chance import below
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import inlined, merged
 from controller.numerics.dictionary import POINTS, TILES, Dictionary, Embedding
 from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array, Reserve
@@ -208,7 +208,7 @@ def _publish(f: Fit, e: Experience, d: Dynamics) -> None:
                 d.rebounds[i, side, j] = share if -1.0 < share < 0.8 and not e.periods[j] else 1.0
 
 
-@compiled
+@merged
 def advance(f: Fit, e: Experience, d: Dynamics, rng: Array, budget: int) -> None:
     """Carry the round on for about `budget` nanoseconds, by a count of its arithmetic."""
     p, r, n = f.progress, f.regression, len(e.periods)

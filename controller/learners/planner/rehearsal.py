@@ -30,7 +30,7 @@ from controller.learners.planner.mood import (
 from controller.learners.planner.outcomes import Outcomes, expect, novelty
 from controller.learners.planner.values import BOLD, PLAIN, Values, recover, score, teach, worth
 from controller.numerics.chance import below, uniform
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import inlined, merged
 from controller.numerics.lanes import WIDTH, load, store
 from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
@@ -142,7 +142,7 @@ def _play(w: World, table: int) -> tuple[int, float]:
         length += 1
 
 
-@compiled
+@merged
 def rehearse(w: World) -> None:
     table = BOLD if is_bold(w.mood) and uniform(w.rng) < 0.75 else PLAIN
     state, _, spots, steps = w.scratch
