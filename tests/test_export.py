@@ -147,6 +147,6 @@ def test_a_plants_name_stays_inert(tmp_path):
 def test_bad_requests_are_refused_and_harm_nothing(tmp_path):
     save_learner(trained("q-learning", "grid10"), saved := tmp_path / "saved")
     before = saved.read_bytes()
-    assert "itself" in controller("export", saved, "-o", saved, status=2).stderr
+    assert "looks like a checkpoint" in controller("export", saved, "-o", saved, status=1).stderr
     assert "C name" in controller("export", saved, "--prefix", "a;b", cwd=tmp_path, status=2).stderr
     assert (saved.read_bytes(), (tmp_path / "policy.h").exists()) == (before, False)
