@@ -79,6 +79,8 @@ class Subscriber:
         self._endpoint = Endpoint(zmq.SUB, address, key)
         self._endpoint.socket.subscribe(b"")
         self._endpoint.socket.maxmsgsize = _LARGEST
+        self._endpoint.socket.heartbeat_ivl = 5000  # Each one wakes a thread on the controller's machine.
+        self._endpoint.socket.heartbeat_timeout = 5000
         self._endpoint.connect()
 
     def receive(self, timeout: float) -> tuple[str, dict[str, Any]] | None:

@@ -16,7 +16,7 @@ from protocol.messages import FIRST, Action, Hello, Open, Run, State, decode, en
 from sim_plant import load_task
 from tests.helpers import Background, children_of, cpu_seconds, summary_of
 
-ROUNDS, TICKS = 7, 6000
+ROUNDS, TICKS = 11, 6000
 
 
 def watched(sheet, folder):

@@ -39,7 +39,7 @@ def main(args: argparse.Namespace) -> None:
         heard_at = time.monotonic()
         ends_at = heard_at + args.length
         while (now := time.monotonic()) < ends_at:
-            if not (message := subscriber.receive(0.25)):
+            if not (message := subscriber.receive(min(1.0, ends_at - now))):
                 if view and view["link"] != "closed" and now - heard_at > _STALE:
                     progress.show(view | {"link": "unknown: the controller is silent"})
                 continue

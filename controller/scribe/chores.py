@@ -83,7 +83,7 @@ class Chores:
             scribe.check_alive()
             self._report_at = now + REPORT_EVERY / 10
             return
-        scribe.report(self._news() | {"save": self._save})
+        scribe.report(self._news() | {"save": self._save, "beat": self._loop.connection.read_at})
         self._report_at, self._save = now + REPORT_EVERY, None
 
     def _start_save(self, now: float) -> None:

@@ -13,12 +13,11 @@ from typing import Any
 from controller.checkpoint import write_checkpoint
 from controller.display.progress import Progress
 from controller.recording import records
-from controller.scribe.courtesy import yield_often
+from controller.scribe.courtesy import Courtesy
 from controller.scribe.shared import REPORTS_HANDLED, ROWS_READ, SAVES_DONE, Shared, open_scratch
 from controller.tally import Tally
 from controller.telemetry import Publisher
 from protocol.errors import TickwiseError
-from protocol.waiting import spins_throughout
 
 
 class Desk:
@@ -112,8 +111,7 @@ def main() -> None:
 
 def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        if spins_throughout(1 / (orders["run"]["rate_hz"] or math.inf)):
-            yield_often()
+        courtesy = Courtesy(1 / (orders["run"]["rate_hz"] or math.inf))
         try:
             desk = Desk(orders, stack)
         except (TickwiseError, OSError) as error:
@@ -122,10 +120,10 @@ def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
         if hasattr(os, "nice"):
             os.nice(10)
         for news in reports:
-            last = "last" in news
+            last, courtesy.beat = "last" in news, news.pop("beat", 0.0)
             desk.handle(news)
             if last:
                 break
-        sys.setprofile(None)
+        courtesy.stop()
         desk.salvage()
         return desk.tally.close() | {"error": desk.recording_error or None}
