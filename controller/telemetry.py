@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,14 @@ class Publisher:
     """`address` may be "off". With None it is the default one, which need not be free."""
 
     def __init__(
-        self, address: str | None, key: str | None, insecure: bool, say: Callable[[str], None]
+        self,
+        address: str | None,
+        key: str | None,
+        insecure: bool,
+        say: Callable[[str], None],
+        in_one_go: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        self._in_one_go = in_one_go
         self._endpoint: Endpoint | None = None
         self._epoch = time.time() - time.monotonic()  # Timestamps never jump, even if the wall clock does.
         self._snapshot_at, self._entries = 0.0, 0
@@ -62,10 +69,11 @@ class Publisher:
         if now >= self._snapshot_at or last:
             self._snapshot_at = now + SNAPSHOT_EVERY - 0.01
             messages.append(("snapshot", snapshot))
-        for topic, content in messages:
-            self._endpoint.socket.send_multipart(
-                [topic.encode(), msgpack.packb({"timestamp": self._epoch + now} | content)]
-            )
+        stamp = {"timestamp": self._epoch + now}
+        frames = [(topic.encode(), msgpack.packb(stamp | content)) for topic, content in messages]
+        with self._in_one_go():  # Viewers on this machine then wake once, and not once a message.
+            for pair in frames:
+                self._endpoint.socket.send_multipart(pair)
 
     def close(self) -> None:
         if self._endpoint:

@@ -1,6 +1,7 @@
 """What it costs to save, to be watched, to wait, and to start."""
 
 import contextlib
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ from controller.demo import free_address
 from protocol.links import open_link
 from protocol.messages import FIRST, Action, Hello, Open, Run, State, decode, encode
 from sim_plant import load_task
-from tests.helpers import Background, children_of, cpu_seconds, summary_of
+from tests.helpers import Background, children_of, command, cpu_seconds, summary_of
 
 ROUNDS, TICKS = 11, 6000
 
@@ -25,13 +26,17 @@ def watched(sheet, folder):
         words, address = ("demo", *SARSA, "--rate", RATE, "--steps", TICKS), free_address()
         bare = summary_of(*words, "--telemetry", "off")
         with contextlib.ExitStack() as stack:
-            for _ in range(3):
-                stack.enter_context(
-                    Background("controller", "monitor", address, "--json").wait_for("watching")
+            line = command("controller", "monitor", address, "--json")
+            for _ in range(3):  # Their output is dropped, so that this process doesn't wake to read it.
+                viewer = stack.enter_context(
+                    subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
                 )
+                stack.callback(viewer.terminate)
+                assert b"watching" in viewer.stderr.readline()
             files = "--checkpoint", folder / f"{n}.ckpt", "--record", folder / f"{n}.ticks"
             busy = summary_of(*words, "--telemetry", address, *files)
         rounds.append([(s["round_trip_us"]["p99"], 100 * s["missed"] / TICKS) for s in (bare, busy)])
+    print("\nEach round's p99, without / with:", ", ".join(f"{a[0]:.0f} / {b[0]:.0f}" for a, b in rounds))
     sheet.table(f"Saving, recording and three viewers at {RATE:,} Hz", "", "p99 round trip, µs", "% missed")
     for title, figures in zip(("without", "with"), medians := np.median(rounds, axis=0), strict=True):
         sheet.row(title, *figures)

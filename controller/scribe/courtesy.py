@@ -5,10 +5,12 @@ it back before the next timer interrupt, a millisecond or more later. So the scr
 by itself, between function calls, and sleeps through each exchange where the tick has room for that.
 """
 
+import contextlib
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from time import perf_counter as clock
 
 from protocol.waiting import spins_throughout
@@ -32,6 +34,19 @@ class Courtesy:
 
     def stop(self) -> None:
         sys.setprofile(None)
+
+    @contextlib.contextmanager
+    def between_exchanges(self) -> Iterator[None]:
+        """Run the block without yielding, starting just after an exchange."""
+        if not (hook := sys.getprofile()):
+            yield
+            return
+        sys.setprofile(None)
+        time.sleep((self.beat + _AFTER / 2 - clock()) % self._period)
+        try:
+            yield
+        finally:
+            sys.setprofile(hook)
 
     def _on_call(self, *_: object) -> None:
         if (now := clock()) < self._due:

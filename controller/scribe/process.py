@@ -21,7 +21,7 @@ from protocol.errors import TickwiseError
 
 
 class Desk:
-    def __init__(self, orders: dict[str, Any], stack: contextlib.ExitStack) -> None:
+    def __init__(self, orders: dict[str, Any], stack: contextlib.ExitStack, courtesy: Courtesy) -> None:
         self._orders, self._run = orders, orders["run"]
         with open_scratch(orders["memory"]) as file:
             self._shared = Shared(file, orders["dimensions"], orders["layout"], create=False)
@@ -30,7 +30,9 @@ class Desk:
         self._notes: list[str] = []
         self._save_error = self.recording_error = ""
         self._recording = stack.enter_context(io.FileIO(orders["record"], "a")) if orders["record"] else None
-        self._publisher = Publisher(**orders["telemetry"], say=self._notes.append)
+        self._publisher = Publisher(
+            **orders["telemetry"], say=self._notes.append, in_one_go=courtesy.between_exchanges
+        )
         stack.callback(self._publisher.close)
         self._progress = stack.enter_context(Progress(orders["display"]))
         self._progress.say(self._notes)
@@ -113,7 +115,7 @@ def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         courtesy = Courtesy(1 / (orders["run"]["rate_hz"] or math.inf))
         try:
-            desk = Desk(orders, stack)
+            desk = Desk(orders, stack, courtesy)
         except (TickwiseError, OSError) as error:
             return {"error": str(error)}
         _reply({})
