@@ -25,7 +25,7 @@ from protocol.messages import (
     Run,
     State,
     Status,
-)  # fmt: skip
+)
 from protocol.plant_session import LEASE
 from protocol.spec import Spec
 from protocol.text import plain

@@ -27,7 +27,7 @@ from protocol.messages import (
     Run,
     State,
     Status,
-)  # fmt: skip
+)
 from protocol.spec import Spec
 
 LEASE = 0.75

@@ -20,7 +20,7 @@ from protocol.messages import (
     Open,
     Run,
     Status,
-)  # fmt: skip
+)
 from tests.c_plant import TOKEN, Board
 
 pytestmark = pytest.mark.filterwarnings("error")  # An error in a ctypes callback is only a warning.

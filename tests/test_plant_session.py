@@ -18,7 +18,7 @@ from protocol.messages import (
     Open,
     Run,
     State,
-)  # fmt: skip
+)
 from protocol.plant_session import PlantSession
 from protocol.spec import Spec
 
