@@ -23,7 +23,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "saved")
         files = ("--checkpoint", saved, "--record", Path(folder, "ticks"), "--telemetry", free_address())
-        words = ("demo", "puddle-world", "--rate", 20_000, "--steps", ticks, "--json", *files, *FAULTS)
+        words = ("demo", "mountain-car", "--rate", 20_000, "--steps", ticks, "--json", *files, *FAULTS)
         with Background("controller", *words).wait_for("telemetry at") as run:
             time.sleep(SETTLING_SECONDS)
             plant, scribe = children_of(run.process.pid)

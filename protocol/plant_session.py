@@ -83,6 +83,7 @@ class PlantSession:
         self._answers: deque[tuple[int, int, float]] = deque()  # Tick, action and time of arrival.
         self._round_trip = 0.0  # Not yet reported.
         self._repeat_after = self._usual_repeat = SLOWEST_REPEAT
+        self._repeated = False  # Whether the newest state has gone out more than once.
         self._state: State | None = None
 
     @property
@@ -142,6 +143,7 @@ class PlantSession:
             return self._announce(state, 0.0, 0, 0, FIRST, 0.0)
         if self.phase == TICKING and (self.period or self._answered == self._tick):
             return None if self._stopped_by_fault(now) else self._next_tick(now)
+        self._repeated = True
         self._repeat_after = min(2 * self._repeat_after, SLOWEST_REPEAT)
         self.deadline = now + self._repeat_after
         return self._state
@@ -180,7 +182,7 @@ class PlantSession:
         self._answered = self._tick - lag
         self._answers.append((self._answered, message.action, now))
         self._round_trip = now - self.sent_at + lag * self.period
-        if self._repeat_after == self._usual_repeat or self._usual_repeat == SLOWEST_REPEAT:
+        if not self._repeated or self._usual_repeat == SLOWEST_REPEAT:
             self._usual_repeat = min(max(4 * self._round_trip, FASTEST_REPEAT), SLOWEST_REPEAT)
         else:  # It took a repeat, so the round trip says little.
             self._usual_repeat = min(1.25 * self._usual_repeat, SLOWEST_REPEAT / 2)
@@ -221,7 +223,7 @@ class PlantSession:
             round_trip_us,
             int(late * 1e6),
         )
-        self.sent_at = self.clock()
+        self.sent_at, self._repeated = self.clock(), False
         if self.period and not flags & (FIRST | LAST):
             # After a stall, skip deadlines so that this state still has half a period for its answer.
             self.deadline += self.period * max(1, math.ceil(late / self.period + 0.5))

@@ -230,3 +230,13 @@ def test_time_spent_in_the_device_costs_no_lease_and_brings_no_burst():
     rig.sense = lambda action: setattr(rig, "now", rig.now + 0.6) or ((0.5,), 0.0, False, False, action)
     assert rig.next_state().late_us > 600_000
     assert rig.session.deadline >= rig.now + 0.25
+
+
+def test_on_a_quick_link_a_lost_last_state_is_soon_repeated():
+    rig = Rig()
+    rig.begin()
+    for _ in range(30):
+        rig.answer(rig.next_state(), 0)
+    rig.ends = True
+    rig.next_state()
+    assert rig.session.deadline - rig.now == pytest.approx(0.002)
