@@ -23,20 +23,25 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "saved")
         files = ("--checkpoint", saved, "--record", Path(folder, "ticks"), "--telemetry", free_address())
-        words = ("demo", "mountain-car", "--rate", 20_000, "--steps", ticks, "--json", *files, *FAULTS)
+        words = ("demo", "mountain-car", "--rate", 40_000, "--steps", ticks, "--json", *files, *FAULTS)
         with Background("controller", *words).wait_for("telemetry at") as run:
             time.sleep(SETTLING_SECONDS)
             plant, scribe = children_of(run.process.pid)
             processes, samples = {"controller": run.process.pid, "scribe": scribe, "plant": plant}, []
             # The closing summary lists every episode, so sampling ends just before the run does.
-            while int(run.said.rsplit(" s, ", 1)[1].split()[0].replace(",", "")) < ticks - 100_000:
+            while int(run.said.rsplit(" s, ", 1)[1].split()[0].replace(",", "")) < ticks - 200_000:
                 assert run.process.poll() is None, run.said[-2000:]
                 samples.append([resident_mb(pid) for pid in processes.values()])
                 time.sleep(1)
             summary = json.loads(run.finish())
         finite = all(np.isfinite(array).all() for array in Checkpoint.read(saved).arrays.values())
     growth = np.max(samples, axis=0) - samples[0]
-    print({key: summary[key] for key in ("learner", "ticks", "seconds", "rejected", "lost", "reconnects")})
+    print(
+        {
+            key: summary[key]
+            for key in ("learner", "ticks", "seconds", "rejected", "lost", "shed", "reconnects")
+        }
+    )
     print(f"{len(summary['episodes']):,} episodes; every value finite: {finite}")
     print("growth in MB:", ", ".join(f"{name} {mb:.2f}" for name, mb in zip(processes, growth, strict=True)))
     return not (finite and growth.sum() <= ALLOWED_MB)

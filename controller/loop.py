@@ -1,5 +1,6 @@
 """The control loop: choose, send, and then learn in the time that the tick has left."""
 
+import functools
 import math
 from collections.abc import Callable
 from time import perf_counter as clock
@@ -36,6 +37,7 @@ class ControlLoop:
         self.skipped_slices = 0
         self._began = clock()
         self._slices = 0 if pilot.frozen else pilot.learner.slices
+        self._plan_a_slice = functools.partial(pilot.learner.plan, 1)
         self._unsent: tuple[int, int] | None = None
         self._piece = 0.0  # How long a piece of optional work has been taking.
 
@@ -90,9 +92,16 @@ class ControlLoop:
         if pilot.backlog and not self.paused:  # One is always learned, or a slow learner never would.
             pilot.learn()
             learned = 1
-        if (pilot.backlog or self._slices) and not self.paused:
-            more, planned, newer = self._work_in_slack() if hurried else self._work_in_full()
-            learned += more
+        if pilot.backlog and not self.paused:
+            # Catching up is other states' work. In this step's time, it would tie a budget to the load.
+            cpu_before, before = thread_time(), clock()
+            more, newer = self._work_in_slack(pilot.learn, len(pilot.backlog))
+            learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
+        if self._slices and not (self.paused or pilot.backlog):
+            if hurried:
+                planned, newer = self._work_in_slack(self._plan_a_slice, self._slices)
+            else:
+                pilot.learner.plan(planned := self._slices)
         self.skipped_slices += self._slices - planned
         step = chose - began + clock() - sent
         cpu = thread_time() - cpu
@@ -101,26 +110,15 @@ class ControlLoop:
         )
         return newer
 
-    def _work_in_full(self) -> tuple[int, int, None]:
-        learned = len(self.pilot.backlog)
-        self.pilot.finish()
-        self.pilot.learner.plan(self._slices)
-        return learned, self._slices, None
-
-    def _work_in_slack(self) -> tuple[int, int, Reading | None]:
-        """The backlog, then planning, a piece at a time, until the tick is nearly over or a state comes."""
-        pilot, learned, planned, now = self.pilot, 0, 0, clock()
+    def _work_in_slack(self, piece: Callable[[], None], most: int) -> tuple[int, Reading | None]:
+        """Do up to `most` pieces, until the tick is nearly over or a state comes. Returns how many, and it."""
+        done, now, period = 0, clock(), self.connection.period
         self._piece *= 0.99  # So that one slow piece doesn't stop the work for good.
-        while (pilot.backlog or planned < self._slices) and now + self._piece < self.slack_ends:
-            if newer := self.connection.read(0.0):
+        while done < most and now + self._piece < self.slack_ends:
+            if self.slack_ends < math.inf and (newer := self.connection.read(0.0)):
                 self.slack_ends = 0.0
-                return learned, planned, newer
-            if pilot.backlog:
-                pilot.learn()
-                learned += 1
-            else:
-                pilot.learner.plan(1)
-                planned += 1
-            before, now = now, clock()
-            self._piece += (min(now - before, self.connection.period) - self._piece) / 8
-        return learned, planned, None
+                return done, newer
+            piece()
+            done, before, now = done + 1, now, clock()
+            self._piece += (min(now - before, period) - self._piece) / 8
+        return done, None

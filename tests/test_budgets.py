@@ -53,7 +53,7 @@ def test_a_slower_step_breaks_the_budget_and_time_off_the_processor_does_not(
             assert_budgets(summary, f"step.p99={STEP_BUDGETS['bayesian-sarsa']}")
     else:
         assert_budgets(summary, "step.p90=300us")
-        assert summary["stalls"]["controller"] >= 190
+        assert summary["stalls"]["controller"] >= 0.95 * sum(summary["histograms"]["step"]["counts"])
 
 
 def test_a_broken_budget_exits_1_with_a_table():

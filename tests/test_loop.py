@@ -142,3 +142,14 @@ def test_the_figures_do_not_depend_on_batches_and_the_outline_is_bounded(episodi
     assert outline[3] == pytest.approx(
         np.mean([entry["return"] for entry in entries[3 * stride : 4 * stride]])
     )
+
+
+def test_catching_up_is_not_counted_in_a_step():
+    class Slow(Notes):
+        def learn(self, *transition):
+            super().learn(*transition)
+            time.sleep(0.01)
+
+    learner, _, figures = play(at(0, FIRST), [at(tick) for tick in range(1, 41)], at(41), learner=Slow())
+    assert len(learner.learned) == 41
+    assert figures["step_us"]["max"] < 200_000
