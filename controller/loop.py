@@ -111,7 +111,7 @@ class ControlLoop:
         return newer
 
     def _work_in_slack(self, piece: Callable[[], None], most: int) -> tuple[int, Reading | None]:
-        """Do up to `most` pieces, until the tick is nearly over or a state comes. Returns how many, and it."""
+        """Up to `most` pieces, until the tick is nearly over or a state comes. Returns how many, and it."""
         done, now, period = 0, clock(), self.connection.period
         self._piece *= 0.99  # So that one slow piece doesn't stop the work for good.
         while done < most and now + self._piece < self.slack_ends:
