@@ -23,7 +23,18 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "saved")
         files = ("--checkpoint", saved, "--record", Path(folder, "ticks"), "--telemetry", free_address())
-        words = ("demo", "mountain-car", "--rate", 40_000, "--steps", ticks, "--json", *files, *FAULTS)
+        words = (
+            "demo",
+            "mountain-car",
+            "--serial",
+            "--rate",
+            60_000,
+            "--steps",
+            ticks,
+            "--json",
+            *files,
+            *FAULTS,
+        )
         with Background("controller", *words).wait_for("telemetry at") as run:
             time.sleep(SETTLING_SECONDS)
             plant, scribe = children_of(run.process.pid)
@@ -34,7 +45,11 @@ def main() -> int:
                 samples.append([resident_mb(pid) for pid in processes.values()])
                 time.sleep(1)
             summary = json.loads(run.finish())
-        finite = all(np.isfinite(array).all() for array in Checkpoint.read(saved).arrays.values())
+        # The planner writes "there is no wall on this side" as an infinite bound.
+        finite = np.isfinite(summary["maps"]["value"] + summary["maps"]["deviation"]).all() and all(
+            not np.isnan(array).any() if name.endswith("walls") else np.isfinite(array).all()
+            for name, array in Checkpoint.read(saved).arrays.items()
+        )
     growth = np.max(samples, axis=0) - samples[0]
     print(
         {

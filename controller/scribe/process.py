@@ -19,6 +19,8 @@ from controller.tally import Tally
 from controller.telemetry import Publisher
 from protocol.errors import TickwiseError
 
+_BATCH = 2048  # Bounds the working arrays, however far behind it has fallen.
+
 
 class Desk:
     def __init__(self, orders: dict[str, Any], stack: contextlib.ExitStack, courtesy: Courtesy) -> None:
@@ -63,7 +65,7 @@ class Desk:
     def _read_rows(self, end: int) -> list[dict[str, Any]]:
         marks, ended = self._shared.marks, []
         while marks[ROWS_READ] < end:
-            rows = self._shared.journal.rows(marks[ROWS_READ], end)
+            rows = self._shared.journal.rows(marks[ROWS_READ], min(end, marks[ROWS_READ] + _BATCH))
             if self._recording:
                 self._record(records(rows))
             ended += self.tally.add(rows)
