@@ -1,5 +1,6 @@
 """The guarantees that every learner keeps, on each kind of plant that it serves."""
 
+import gc
 import math
 import time
 import tracemalloc
@@ -118,10 +119,12 @@ def test_memory_is_fixed(name, plant):
     places = [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
     tracemalloc.start()
     try:
-        drive(learner, plant(), 2000)  # Fills Python's lists of spare tuples and floats.
-        before = tracemalloc.get_traced_memory()[0]
-        drive(learner, plant(), 2000)
-        assert tracemalloc.get_traced_memory()[0] - before < 2000, "a leak of one byte a step"
+        held = []
+        for _ in range(3):  # A leak shows in every stretch, and another thread's allocation doesn't.
+            drive(learner, plant(), 2000)
+            gc.collect()  # Empties Python's lists of spare tuples and floats, whose length varies.
+            held.append(tracemalloc.get_traced_memory()[0])
+        assert np.diff(held).min() < 2000, "a leak of one byte a step"
     finally:
         tracemalloc.stop()
     assert places == [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
