@@ -12,8 +12,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from controller.checkpoint import Checkpoint
-from controller.telemetry import Subscriber
+from controller.metrics.telemetry import Subscriber
+from controller.storage.checkpoint import Checkpoint
 from tests.helpers import Background, children_of, free_address, plant_on
 
 SAVE_EVERY = 0.1

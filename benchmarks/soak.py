@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from controller.checkpoint import Checkpoint
+from controller.storage.checkpoint import Checkpoint
 from tests.helpers import Background, children_of, free_address, resident_mb
 
 FAULTS = ("--loss", "2%", "--corrupt", "2%", "--delay", "100us", "--jitter", "200us", "--noise", "0.5%")
@@ -37,8 +37,8 @@ def main() -> int:
         )
         with Background("controller", *words).wait_for("telemetry at") as run:
             time.sleep(SETTLING_SECONDS)
-            plant, scribe = children_of(run.process.pid)
-            processes, samples = {"controller": run.process.pid, "scribe": scribe, "plant": plant}, []
+            plant, worker = children_of(run.process.pid)
+            processes, samples = {"controller": run.process.pid, "worker": worker, "plant": plant}, []
             # The closing summary lists every episode, so sampling ends just before the run does.
             while int(run.said.rsplit(" s, ", 1)[1].split()[0].replace(",", "")) < ticks - 200_000:
                 assert run.process.poll() is None, run.said[-2000:]

@@ -16,13 +16,13 @@ __all__ = ["LEARNERS", "Spec", "load_learner", "make_learner", "save_learner"]
 
 def save_learner(learner: Learner, path: str | Path) -> None:
     """Write a checkpoint, atomically."""
-    from controller import checkpoint, save_file
+    from controller.storage import checkpoint, locations
 
-    with save_file.claim(Path(path)):
+    with locations.claim(Path(path)):
         checkpoint.save_learner(learner, path)
 
 
 def load_learner(path: str | Path) -> Learner:
-    from controller import checkpoint
+    from controller.storage import checkpoint
 
     return checkpoint.load_learner(path)

@@ -5,8 +5,8 @@ import shlex
 import subprocess
 import sys
 
-from controller.budget import Budget, verdict_table
-from controller.summary import Summary
+from controller.metrics.budget import Budget, verdict_table
+from controller.metrics.summary import Summary
 
 
 def measure(command: str | list[str], timeout: float = 300) -> Summary:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from controller.checkpoint import Checkpoint
-from controller.demo import free_address
 from controller.learners import learner_class
+from controller.runtime.demo import free_address
+from controller.storage.checkpoint import Checkpoint
 from sim_plant import load_task
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from controller.progress import counted
+from controller.display.counting import counted
 from controller.report.results import Group, Result
 from controller.report.tables import trial_rows, write_csv
-from controller.trials import Trial, run_trials
+from controller.trials.trial import Trial, run_trials
 
 Key = tuple[str, str]
 """A label and a task."""

@@ -3,10 +3,10 @@
 import numpy as np
 
 from benchmarks.reproduce.experiments import Outcome
-from controller.report.atlas import draw_policy
 from controller.report.curves import add_legend, by_episode, draw_curves, panels
+from controller.report.policy_maps import draw_policy
 from controller.report.results import RETURN, STEPS, TERMINATED, Group
-from controller.trials import Trial
+from controller.trials.trial import Trial
 
 TASKS = ("mountain-car", "puddle-world")
 SARSA, LSPI, WEAK_LSPI = "Bayesian SARSA", "online LSPI", "online LSPI, ridge=0.01"

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.reproduce.experiments import Key, Outcome
 from controller.report.curves import add_legend, draw_curves, evaluation, panels
 from controller.report.results import Group
-from controller.trials import Trial
+from controller.trials.trial import Trial
 
 STEPS = {"loop": 1000, "grid5": 2000, "grid10": 5000, "mini-maze": 5000}
 ADFQ = "ADFQ-Approx, ε-greedy"

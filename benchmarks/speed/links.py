@@ -9,8 +9,8 @@ from benchmarks.speed import plants
 from benchmarks.speed.peers.echoes import pty_echo, zeromq_echo
 from benchmarks.speed.peers.remote_environments import async_vector_step, dm_env_rpc_step
 from controller import LEARNERS, save_learner
-from controller.demo import free_address
 from controller.learners import learner_class
+from controller.runtime.demo import free_address
 from tests.helpers import summary_of
 
 ROUNDS, TICKS, RATE = 5, 2000, 1000

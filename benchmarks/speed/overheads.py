@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.speed import plants
 from benchmarks.speed.links import RATE, SARSA, demo
 from controller import save_learner
-from controller.demo import free_address
+from controller.runtime.demo import free_address
 from protocol.links import open_link
 from protocol.messages import FIRST, Action, Hello, Open, Run, State, decode, encode
 from sim_plant import load_task
@@ -65,8 +65,8 @@ def large_saves(sheet, folder):
 def idling(sheet):
     words = "demo", "--rate", 50, "--telemetry", free_address()
     with Background("controller", *words).wait_for(" ticks") as run:
-        plant, scribe = children_of(run.process.pid)
-        pids = run.process.pid, scribe, plant
+        plant, worker = children_of(run.process.pid)
+        pids = run.process.pid, worker, plant
         before = np.array([cpu_seconds(pid) for pid in pids])
         time.sleep(10)
         shares = 10 * ([cpu_seconds(pid) for pid in pids] - before)

@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from controller.display.units import microseconds, pace, reward, share_of
-from controller.summary import Summary
+from controller.metrics.summary import Summary
 
 
 def progress_line(view: dict[str, Any]) -> str:

@@ -9,8 +9,8 @@ from controller.learners.planner import Planner
 from controller.learners.planner.dynamics import DETAIL, OWN, Dynamics
 from controller.learners.planner.lattice import AMPLITUDE, GAIN, PERIOD, SHIFT, SIZE, START, STRIDE, Lattice
 from controller.learners.planner.values import PLAIN
-from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array
+from controller.numerics.simd import WIDTH
 
 _MODEL = """
 /* Adds a kernel group's share of the change in each dimension, and then of the reward, to `sums`. */

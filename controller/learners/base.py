@@ -78,7 +78,7 @@ class Learner(ABC):
 
     @abstractmethod
     def compiled_parts(self) -> dict[str, Any]:
-        """Its `evaluate` and `update`, and with a model its `plan` and `foresee`: see `entry`."""
+        """Its `evaluate` and `update`, and with a model its `plan` and `predict_state`: see `entry`."""
 
     @property
     def dictionary_size(self) -> int | None:

@@ -14,9 +14,9 @@ from controller.learners.settings import Setting
 from controller.numerics import dictionary as ald
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import BLOCKS, POINTS, TILES, Dictionary, Embedding
-from controller.numerics.lanes import WIDTH, fma, load, splat, store, total
 from controller.numerics.memory import Array, Reserve
 from controller.numerics.posterior import Posterior, make_posterior, observe, triangle, variance
+from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from controller.numerics.tiles import TILE
 from protocol.spec import Spec
 

@@ -46,7 +46,7 @@ def evaluate(m: Any, ex: Explorer, state: Array, with_deviation: bool) -> None:
 
 
 @inlined
-def embolden(m: Any, ex: Explorer, state: Array) -> None:
+def add_optimism(m: Any, ex: Explorer, state: Array) -> None:
     """After `evaluate`, raise the means of actions that are worth trying. A greedy choice skips this."""
 
 
@@ -68,7 +68,7 @@ def starved(m: Any) -> bool:
 
 
 @inlined
-def foresee(m: Any, state: Array, action: int) -> None:
+def predict_state(m: Any, state: Array, action: int) -> None:
     """Move `state` on by one step of `action`. A learner with no model leaves it."""
 
 
@@ -107,10 +107,10 @@ def run(address: int, op: int, action: int, reward: float, n: int, ended: bool) 
         for i in range(n):
             if not 0 <= io.in_flight[i] < actions:
                 return BAD_ACTION
-            foresee(m, io.landing, io.in_flight[i])
+            predict_state(m, io.landing, io.in_flight[i])
         evaluate(m, ex, io.landing, op == EVALUATE or (op <= STEP and needs_deviation(ex)))
         if op <= STEP:
-            embolden(m, ex, io.landing)
+            add_optimism(m, ex, io.landing)
             chosen = choose(ex)
     if learns:
         note_step(ex, reward)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from controller.curve import WINDOW
 from controller.learners.settings import Setting
-from controller.numerics.chance import below, generator, normal, uniform
+from controller.metrics.curve import WINDOW
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import below, generator, normal, uniform
 from protocol.spec import Spec
 
 RULES = ("epsilon-greedy", "boltzmann", "bayesian", "semi-bayesian", "active")

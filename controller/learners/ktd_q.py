@@ -15,8 +15,8 @@ from controller.learners.exploration import Explorer, reward_unit
 from controller.learners.settings import Setting
 from controller.learners.tabular import TABLE_SETTINGS, Table, Tabular, has_prior, row, value, write_values
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.lanes import WIDTH, fma, load, splat, store
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, fma, load, splat, store
 
 _NEGLIGIBLE = 1e-60  # A column with so small a part in a step is skipped, since denormals are slow.
 

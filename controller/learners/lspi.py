@@ -17,8 +17,8 @@ from controller.learners.exploration import Explorer
 from controller.learners.settings import Setting
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Embedding, coordinates, embed, kernel, make_embedding
-from controller.numerics.lanes import WIDTH, fma, load, splat, store, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from protocol.spec import Spec
 
 MAX_DIMENSIONS = 10

@@ -6,8 +6,8 @@ from controller.learners.base import COMMON_SETTINGS, Learner
 from controller.learners.exploration import Explorer
 from controller.learners.settings import Setting
 from controller.numerics.compiling import inlined
-from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH
 from protocol.spec import Spec
 
 MEAN, KNOWN = range(2)

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.lanes import WIDTH, decay, fma, load, splat, splat_at, store, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, decay, fma, load, splat, splat_at, store, total
 from controller.numerics.tiles import TILE, add_products, add_rows, load_tile, row_sums, zero_tile
 from protocol.spec import Spec
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.lanes import WIDTH, fma, load, splat, store, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from controller.numerics.tiles import TILE, add_products, add_rows, load_tile, row_sums, zero_tile
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from controller.numerics.compiling import inlined
-from controller.numerics.lanes import WIDTH, fma, load, pair_sums, splat, splat_at
 from controller.numerics.memory import Array
+from controller.numerics.simd import WIDTH, fma, load, pair_sums, splat, splat_at
 
 TILE = WIDTH * WIDTH
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from controller.curve import WINDOW
+from controller.metrics.curve import WINDOW
 from controller.numerics.memory import Array
 from controller.report.results import RETURN, STEPS, Group, Result, interval
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from controller.maps import MAX_STATES
-from controller.report.atlas import maps_figure
+from controller.metrics.policy_maps import MAX_STATES
 from controller.report.curves import latency_figure, learning_figure
+from controller.report.policy_maps import maps_figure
 from controller.report.results import Group, Result, by_plant
 from controller.report.tables import NOTE, comparison, curve_rows, trial_rows, write_csv
 from protocol.text import plain

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from controller.metrics.summary import Summary
 from controller.numerics.memory import Array
-from controller.summary import Summary
 from protocol.errors import UsageError
 from protocol.spec import Spec
 from protocol.text import plain
@@ -20,7 +20,7 @@ STEPS, RETURN, TERMINATED = range(3)
 
 
 class Maps:
-    """See `controller.maps`. Each map has the lattice's shape."""
+    """See `controller.metrics.policy_maps`. Each map has the lattice's shape."""
 
     def __init__(self, maps: dict[str, Any], spec: Spec) -> None:
         shape = (spec.states,) if spec.discrete else maps["shape"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from controller.histogram import percentiles
+from controller.metrics.histogram import percentiles
 from controller.report.results import Group, interval
 from protocol.text import plain
 

@@ -13,7 +13,7 @@ from time import perf_counter as clock
 import msgpack
 import zmq
 
-from controller.demo import free_address
+from controller.runtime.demo import free_address
 
 STATE = [6, 2**31, 1000, [0.5, 0.5], -1.0, 1, 1, 0, 50, 0]
 

@@ -8,7 +8,7 @@ import numpy as np
 from dm_env_rpc.v1 import connection, dm_env_rpc_pb2, dm_env_rpc_pb2_grpc, tensor_utils
 
 from benchmarks.speed.peers.echoes import other_process, time_calls
-from controller.demo import free_address
+from controller.runtime.demo import free_address
 
 
 class _Service(dm_env_rpc_pb2_grpc.EnvironmentServicer):

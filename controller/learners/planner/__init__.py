@@ -13,7 +13,7 @@ from controller.learners.settings import Setting
 from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 
-_PARTS = ("evaluate", "embolden", "update", "plan", "starved", "foresee")
+_PARTS = ("evaluate", "add_optimism", "update", "plan", "starved", "predict_state")
 
 
 def _discount(spec: Spec) -> Any:

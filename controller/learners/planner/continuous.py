@@ -8,7 +8,7 @@ import numpy as np
 
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer, reward_unit
-from controller.learners.planner import mood
+from controller.learners.planner import optimism as mood
 from controller.learners.planner.dynamics import make_dynamics, predict, stop_at_walls
 from controller.learners.planner.experience import (
     ACTION_REWARD,
@@ -27,13 +27,13 @@ from controller.learners.planner.experience import (
 )
 from controller.learners.planner.fitting import Fit, advance, make_fit
 from controller.learners.planner.lattice import ORIGIN, PER_WIDTH, locate, make_lattice
-from controller.learners.planner.mood import BROAD, HOPE, is_bold
+from controller.learners.planner.optimism import BROAD, HOPE, is_bold
 from controller.learners.planner.outcomes import count_visit, make_outcomes, pick_step, train
-from controller.learners.planner.rehearsal import World, broad_novelty, make_path, rehearse
+from controller.learners.planner.rollout import World, broad_novelty, make_path, rollout
 from controller.learners.planner.values import BOLD, PLAIN, make_values, score
-from controller.numerics.chance import generator, uniform
 from controller.numerics.compiling import compiled, inlined, merged
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import generator, uniform
 from protocol.spec import Spec
 
 TURN, WIPED, RECOUNTED, STARVED = range(4)
@@ -82,7 +82,7 @@ def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> Non
 
 
 @inlined
-def embolden(m: Memory, ex: Explorer, state: Array) -> None:
+def add_optimism(m: Memory, ex: Explorer, state: Array) -> None:
     """Follow the bold table, but first try any action that the model has seen too little of."""
     w, q = m.world, ex.scratch.mean
     if is_bold(w.mood):
@@ -93,7 +93,7 @@ def embolden(m: Memory, ex: Explorer, state: Array) -> None:
 
 
 @inlined
-def foresee(m: Memory, state: Array, action: int) -> None:
+def predict_state(m: Memory, state: Array, action: int) -> None:
     d = m.world.dynamics
     predict(d, state)
     for i in range(len(state)):
@@ -162,7 +162,7 @@ def starved(m: Memory) -> bool:
 
 @merged
 def plan(m: Memory, ex: Explorer) -> None:
-    """After a new frame, clear and refill the tables. Otherwise fit, replay and rehearse in turn."""
+    """After a new frame, clear and refill the tables. Otherwise fit, replay and rollout in turn."""
     w, e, p = m.world, m.world.experience, m.progress
     p[STARVED] = 0
     if not e.counts[KEPT]:
@@ -185,4 +185,4 @@ def plan(m: Memory, ex: Explorer) -> None:
             for _ in range(_STEPS_REPLAYED):
                 train(w.outcomes, w.lattice, e, pick_step(e, w.rng), _REPLAY_RATE, 2.0 * uniform(w.rng))
         else:
-            rehearse(w)
+            rollout(w)

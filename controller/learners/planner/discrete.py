@@ -115,14 +115,14 @@ def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> Non
 
 
 @compiled
-def embolden(m: Memory, ex: Explorer, state: Array) -> None:
+def add_optimism(m: Memory, ex: Explorer, state: Array) -> None:
     if m.curiosity > 0.0:
         for action in range(len(ex.scratch.mean)):
             ex.scratch.mean[action] = _action_value(m, int(state[0]), action, BOLD)
 
 
 @compiled
-def foresee(m: Memory, state: Array, action: int) -> None:
+def predict_state(m: Memory, state: Array, action: int) -> None:
     """The likeliest successor."""
     if m.counts[int(state[0]), action, 0]:
         state[0] = m.successors[int(state[0]), action, 0]

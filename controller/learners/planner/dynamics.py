@@ -14,8 +14,8 @@ from controller.learners.planner.experience import HIGH, LOW
 from controller.numerics import dictionary as ald
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
-from controller.numerics.lanes import WIDTH, fma, load, splat, store, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from protocol.spec import Spec
 
 TREND, DETAIL, OWN = range(3)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.learners.entry import Transition
-from controller.numerics.chance import below
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import below
 from protocol.spec import Spec
 
 STATE, NEXT = range(2)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controller.learners.planner import regression
+from controller.learners.model import regression
+from controller.learners.model.regression import Regression, make_regression
 from controller.learners.planner.dynamics import DETAIL, OWN, TREND, Dynamics, embed_kinds, predict
 from controller.learners.planner.experience import (
     ACTION,
@@ -28,13 +29,12 @@ from controller.learners.planner.experience import (
     change,
     spread,
 )
-from controller.learners.planner.regression import Regression, make_regression
 from controller.numerics import dictionary as ald
-from controller.numerics.chance import below
 from controller.numerics.compiling import inlined, merged
 from controller.numerics.dictionary import POINTS, TILES, Dictionary, Embedding
-from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import below
+from controller.numerics.simd import WIDTH
 from protocol.spec import Spec
 
 BEGIN, PICK, SUM, SOLVE = range(4)

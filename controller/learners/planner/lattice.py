@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controller.numerics.compiling import inlined
-from controller.numerics.lanes import WIDTH, at_least, floor, fma, gather, load, maximum, splat, store, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, at_least, floor, fma, gather, load, maximum, splat, store, total
 from protocol.spec import Spec
 
 GAIN, SHIFT, PERIOD, STRIDE = range(4)

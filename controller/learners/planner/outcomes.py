@@ -33,10 +33,10 @@ from controller.learners.planner.lattice import (
     read_grids,
     squared_weights,
 )
-from controller.numerics.chance import below
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.lanes import decay, load, splat, total
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import below
+from controller.numerics.simd import decay, load, splat, total
 
 PAY, LAST_PAY, ENDING, FOOTFALL = range(4)  # The first two are indexed by whether the step ended.
 _RECENT = 32

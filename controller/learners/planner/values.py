@@ -11,8 +11,8 @@ import numpy as np
 
 from controller.learners.planner.lattice import CORNER, Lattice, locate, node_count, read, squared_weights
 from controller.numerics.compiling import inlined
-from controller.numerics.lanes import WIDTH
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH
 
 PLAIN, BOLD = range(2)
 _RATE, _STIFFNESS = 0.7, 0.1

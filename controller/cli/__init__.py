@@ -1,0 +1,47 @@
+"""The `controller` command. Each subcommand is a module here, with `add_arguments(parser)` and `main(args)`.
+
+They import what is heavy inside `main`, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import sys
+
+from protocol.command_line import run_command
+
+COMMANDS = {
+    "run": "learn on a plant, over ZeroMQ or serial",
+    "demo": "start a simulated plant, and learn on it in real time",
+    "trials": "compare learners on a task, in-process and on all cores",
+    "report": "turn the output of trials or of a run into a page, images and CSV files",
+    "monitor": "watch a run's telemetry, from any machine",
+    "replay": "rebuild a learner from a recording, train another on it, or convert it to CSV",
+    "check": "test a plant's wiring, timing and safety rules",
+    "ports": "list the serial ports",
+    "export": "write a learned policy as a C header, for a board with no computer attached",
+    "keygen": "make a key file for links and telemetry between machines",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "controller",
+        description="A controller that learns on a real plant, in real time and in fixed memory.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"controller.cli.{name}")
+            module.add_arguments(command)
+    args = parser.parse_args()
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"tickwise {version('tickwise')}")
+    elif args.command:
+        run_command("controller", lambda: module.main(args))
+    else:
+        parser.print_help(sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The Gaussian-process regression that the model-based learners share."""

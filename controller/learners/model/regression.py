@@ -1,0 +1,134 @@
+"""Bayesian linear regression for several outputs, solved a row at a time so that it can be paused.
+
+Each output has its own noise, and its own prior variance for each kind of feature. They are moved
+towards the most likely ones after each solve (MacKay, "Bayesian interpolation", 1992).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from controller.numerics.compiling import compiled, inlined
+from controller.numerics.memory import Array, Reserve
+from controller.numerics.simd import WIDTH, fma, load, splat, store, total
+
+_LEAST_RIDGE, _MOST_RIDGE = 1e-7, 1e4
+_KINDS = 3
+
+
+class Regression(NamedTuple):
+    gram: Array  # ΦᵀΦ, as a lower triangle of padded rows
+    moments: Array  # [output, feature] Φᵀy
+    squares: Array  # [output] yᵀy, then the count of samples
+    kinds: Array  # [feature]
+    ridges: Array  # [output, kind] the noise variance over the prior variance
+    inverse: Array  # L⁻¹, where LLᵀ is the Gram matrix plus one output's ridges
+    diagonal: Array  # [feature] of (LLᵀ)⁻¹
+    weights: Array  # [output, feature]
+    noise: Array  # [output] a variance
+
+
+def make_regression(reserve: Reserve, features: int, outputs: int) -> Regression:
+    triangle = row_start.py_func(features)  # type: ignore[attr-defined]
+    return Regression(
+        gram=reserve.array(triangle),
+        moments=reserve.array((outputs, features)),
+        squares=reserve.array(outputs + 1),
+        kinds=reserve.array(features, 0, np.int64),
+        ridges=reserve.array((outputs, _KINDS), (1e-4, 1e-2, 1e-3)),
+        inverse=reserve.array(triangle),
+        diagonal=reserve.array(features),
+        weights=reserve.array((outputs, features)),
+        noise=reserve.array(outputs),
+    )
+
+
+@inlined
+def row_start(row: int) -> int:
+    """Rows are padded to whole tiles."""
+    tile = row >> 3
+    return (tile * (tile + 1) * 4 + (row & 7) * (tile + 1)) * WIDTH
+
+
+@inlined
+def _add(target: Array, at: int, source: Array, start: int, count: int, factor: float) -> None:
+    for i in range(0, count, WIDTH):
+        store(target, at + i, fma(load(source, start + i), splat(factor), load(target, at + i)))
+
+
+@inlined
+def _dot(a: Array, at: int, b: Array, start: int, count: int) -> float:
+    value = splat(0.0)
+    for i in range(0, count, WIDTH):
+        value = fma(load(a, at + i), load(b, start + i), value)
+    return float(total(value))
+
+
+@inlined
+def forget(r: Regression, features: int) -> None:
+    r.gram[: row_start(features)] = 0.0
+    r.moments[:] = 0.0
+    r.squares[:] = 0.0
+
+
+@inlined
+def include(r: Regression, features: int, phi: Array, targets: Array, weight: float) -> None:
+    for row in range(features):
+        if phi[row] != 0.0:
+            _add(r.gram, row_start(row), phi, 0, row + 1, weight * phi[row])
+    for output in range(len(targets)):
+        _add(r.moments, output * len(phi), phi, 0, features, weight * targets[output])
+        r.squares[output] += weight * targets[output] ** 2
+    r.squares[-1] += weight
+
+
+@compiled
+def solve_row(r: Regression, output: int, row: int) -> None:
+    """Border L⁻¹ with its next row, and bring the weights and the diagonal up to date with it."""
+    at, ridge, features = row_start(row), r.ridges[output, r.kinds[row]], len(r.diagonal)
+    if row == 0:
+        r.diagonal[:] = 0.0
+        r.weights[output, :] = 0.0
+    r.inverse[at : row_start(row + 1)] = 0.0
+    pivot = r.gram[at + row] + ridge
+    for j in range(row):
+        z = _dot(r.inverse, row_start(j), r.gram, at, j + 1)
+        _add(r.inverse, at, r.inverse, row_start(j), j + 1, -z)
+        pivot -= z * z
+    r.inverse[at + row] = 1.0
+    scale = 1.0 / math.sqrt(max(pivot, ridge))
+    for j in range(row + 1):
+        r.inverse[at + j] *= scale
+        r.diagonal[j] += r.inverse[at + j] ** 2
+    along = _dot(r.inverse, at, r.moments, output * features, row + 1)
+    _add(r.weights, output * features, r.inverse, at, row + 1, along)
+
+
+@inlined
+def _evidence(r: Regression, output: int, features: int, kind: int) -> tuple[float, float]:
+    """How many of a kind's weights the data have settled, and the sum of their squares."""
+    settled, size = 0.0, 0.0
+    for i in range(features):
+        if r.kinds[i] == kind:
+            settled += 1.0 - r.ridges[output, kind] * r.diagonal[i]
+            size += r.weights[output, i] ** 2
+    return max(settled, 0.0), size
+
+
+@inlined
+def reestimate(r: Regression, output: int, features: int) -> None:
+    """After the last row: the output's noise, and its ridges for the next solve."""
+    at, freedom = output * len(r.diagonal), r.squares[-1]
+    residual = r.squares[output] - _dot(r.weights, at, r.moments, at, features)
+    for kind in range(_KINDS):
+        settled, size = _evidence(r, output, features, kind)
+        residual -= r.ridges[output, kind] * size
+        freedom -= settled
+    r.noise[output] = max(residual, 0.0) / max(freedom, 1.0)
+    for kind in range(_KINDS):
+        settled, size = _evidence(r, output, features, kind)
+        if size > 0.0:
+            ridge = r.ridges[output, kind]
+            wanted = min(max(r.noise[output] * settled / size, 0.1 * ridge), 10 * ridge)
+            r.ridges[output, kind] = min(max(wanted, _LEAST_RIDGE), _MOST_RIDGE)

@@ -1,0 +1,1 @@
+"""A run on a live plant: the control loop, the agent, and the worker process."""

@@ -1,0 +1,1 @@
+"""What users keep: checkpoints and recordings, and where they go."""

@@ -1,0 +1,1 @@
+"""Comparing learners on a simulated plant, in-process and in lockstep."""

@@ -1,0 +1,89 @@
+"""Timing budgets: as a feature, and as this project's own gate."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from controller import LEARNERS
+from controller.metrics.budget import Budget
+from controller.testing import assert_budgets, measure
+from protocol.errors import UsageError
+from tests.helpers import controller, task_for
+
+# At least ten times each learner's usual p99 on its task here.
+STEP_BUDGETS = dict.fromkeys(LEARNERS, "300us") | {"lspi": "1ms", "ktd-q": "1ms", "planner": "5ms"}
+
+SLOWDOWN = """
+import sys, time
+if "demo" in sys.orig_argv:
+    from controller.learners.base import Learner
+    learn = Learner.learn
+    def slow(*arguments):
+        began = time.thread_time()
+        {}
+        learn(*arguments)
+    Learner.learn = slow
+"""
+
+
+@pytest.mark.parametrize("link", ["", "--serial"])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner_keeps_its_budget_on_both_links(learner, link):
+    summary = measure(f"demo {task_for(learner)} --learner {learner} --rate 1000 --steps 600 {link}")
+    assert_budgets(summary, f"step.p99={STEP_BUDGETS[learner]}", "round_trip.p50=10ms")
+
+
+@pytest.mark.parametrize(
+    ("planted", "caught"),
+    [("while time.thread_time() < began + 0.0005: pass", True), ("time.sleep(0.002)", False)],
+)
+def test_a_slower_step_breaks_the_budget_and_time_off_the_processor_does_not(
+    planted, caught, tmp_path, monkeypatch
+):
+    (tmp_path / "sitecustomize.py").write_text(SLOWDOWN.format(planted))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])]))
+    summary = measure("demo puddle-world --learner bayesian-sarsa --rate 200 --steps 200")
+    assert summary["step_us"]["p50"] > 490
+    if caught:
+        with pytest.raises(AssertionError, match=r"step\.p99 +300 µs +\S+ [µm]s +BROKEN"):
+            assert_budgets(summary, f"step.p99={STEP_BUDGETS['bayesian-sarsa']}")
+    else:
+        assert_budgets(summary, "step.p90=300us")
+        assert summary["stalls"]["controller"] >= 0.95 * sum(summary["histograms"]["step"]["counts"])
+
+
+def test_a_broken_budget_exits_1_with_a_table():
+    budgets = ("step.max=1s", "round_trip.p99=1ms", "jitter.p99.9=1s", "missed=10%", "missed=500")
+    words = ["demo", "--learner=lspi", "--steps=100", "--delay=2ms", "--telemetry=off", "--json"]
+    done = controller(*words, *(f"--budget={budget}" for budget in budgets), status=1)
+    assert [verdict["held"] for verdict in json.loads(done.stdout)["budgets"]] == [
+        True,
+        False,
+        True,
+        False,
+        True,
+    ]
+    assert done.stderr.count("BROKEN") == 2
+
+
+def test_a_budget_on_what_was_not_measured_is_broken():
+    with pytest.raises(AssertionError, match="not measured"):
+        assert_budgets(measure("demo --learner lspi --lockstep --steps 10"), "jitter.p99=1s")
+
+
+@pytest.mark.parametrize(
+    "text", ["step=1ms", "step.p99=200", "steps.p99=1ms", "step.p99", "missed=0.1", "missed=200%"]
+)
+def test_a_budget_that_is_not_clear_is_refused(text):
+    with pytest.raises(UsageError, match="not valid"):
+        Budget.parse(text)
+
+
+def test_the_example_passes():
+    example = Path(__file__).parents[2] / "examples" / "test_timing.py"
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
