@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from time import perf_counter as clock
+from typing import Any
 
 from protocol.controller_session import ControllerSession, Reading
 from protocol.errors import BadMessage, TickwiseError
@@ -78,7 +79,7 @@ class Connection:
                 return None
         return reading
 
-    def answer(self, tick: int, action: int) -> None:
+    def answer(self, tick: int, action: Any) -> None:
         self.link.send(self._encode(self.session.answer(tick, action, self.read_at)))
         self.waiter.make_way()
 

@@ -3,7 +3,7 @@
 import math
 import secrets
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from protocol.errors import BadMessage, PeerError
 from protocol.messages import (
@@ -33,8 +33,10 @@ from protocol.text import plain
 KEEP_ALIVE = 0.1
 SILENCE = 0.5
 """With no word for a tick and this long, the link is shown as lost."""
-UNREAD = 0x100
-"""A reading's flag: an episode's last state was not valid, and the one before it stands in."""
+NO_STATE, NO_REWARD, NO_ACTION = 0x100, 0x200, 0x400
+"""A reading's flags for a part that was not valid. The state or action before stands in, or a reward of 0."""
+PARTIAL = NO_STATE | NO_REWARD | NO_ACTION
+UNREAD = NO_STATE
 _MOST_INVALID, _MOST_INVALID_STARTS = 100, 3  # In a row, before the run is stopped.
 
 
@@ -45,7 +47,8 @@ class Reading(NamedTuple):
     state: tuple[float, ...]
     """One number on a discrete plant."""
     reward: float
-    action: int
+    action: Any
+    """An integer, or a float for each drive."""
     age: int
     flags: int
     round_trip_us: int
@@ -107,7 +110,7 @@ class ControllerSession:
             return self._answer
         return Run(self.token) if self.granted and self.started else Open(VERSION, self.token)
 
-    def answer(self, tick: int, action: int, now: float) -> Action:
+    def answer(self, tick: int, action: Any, now: float) -> Action:
         self.due, self._repeat = now + KEEP_ALIVE, False
         self._answer = answer = Action(self.token, tick, action)
         return answer
@@ -164,7 +167,7 @@ class ControllerSession:
                 raise BadMessage(f"a state is not {self.spec.dimensions} numbers within float32") from None
             if not math.isfinite(sum(numbers)):
                 raise BadMessage("a state or reward is NaN or infinite")
-            if not 0 <= action < self.spec.actions:
+            if type(action) is not int or not 0 <= action < self.spec.actions:
                 raise BadMessage(f"a state names action {action}, and there are {self.spec.actions}")
             if tick >> 16 or (age | flags | round_trip_us | late_us) >> 32:
                 raise BadMessage("a state's tick, age, flags or times are out of range")

@@ -168,7 +168,7 @@ class PlantSession:
         return True
 
     def _take(self, message: Action, now: float) -> None:
-        if not 0 <= message.action < self.device.spec.actions:
+        if type(message.action) is not int or not 0 <= message.action < self.device.spec.actions:
             raise BadMessage(f"there is no action {message.action}")
         lag = (self._tick - message.tick) & TICK_MASK
         if self.phase < AWAITS_FIRST or self._tick - lag <= self._answered:

@@ -11,6 +11,7 @@ from protocol.links import DEFAULT_BAUD, Link, open_link
 from protocol.messages import Encoder, decode
 from protocol.plant_session import TICKING, WATCHDOG_SECONDS, PlantSession
 from protocol.spec import Spec
+from protocol.text import pace
 from protocol.waiting import Waiter
 from sim_plant.device import PlantDevice
 from sim_plant.faults import Faults, FaultyLink
@@ -52,7 +53,7 @@ def serve(
     session = PlantSession(device, 1 / rate if rate else 0.0, clock, watchdog, faults.delay_ticks)
     device.go_safe()
     with open_link(link, listen=True, baud=baud, key=key, insecure=insecure) as line:
-        say(f"{plant.spec.name} listens at {link}, " + (f"at {rate:g} Hz" if rate else "in lockstep"))
+        say(f"{plant.spec.name} listens at {link}, {pace(rate)}")
         gc.freeze()  # A user's plant may make garbage, so collection stays on, but has little to look at.
         faulty = FaultyLink(line, faults, seed) if faults.touch_link else line
         with never_suspended(), always_finally(gc.unfreeze), always_finally(session.release):

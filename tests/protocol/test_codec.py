@@ -15,16 +15,18 @@ from sim_plant.tasks.mountain_car import MountainCar
 
 word, single = st.integers(0, 2**32 - 1), st.floats(width=32, allow_nan=False)
 vector = st.lists(single, max_size=32).map(tuple)
+labels = st.lists(st.text(max_size=4), min_size=1, max_size=3).map(tuple)
 messages = st.one_of(
     st.builds(Open, word, word),
     st.builds(Run, word),
     st.builds(Bye, word),
-    st.builds(Action, word, word, word),
+    st.builds(Action, word, word, vector | word),
     st.builds(Status, word, word, st.text(max_size=50)),
-    st.builds(State, word, word, vector | word, single, word, word, word, word, word),
+    st.builds(State, word, word, vector | word, single, vector | word, word, word, word, word),
     st.builds(
         Hello, st.just(1), word, st.text(max_size=16), single, word, word, vector, vector, st.booleans(),
-        st.just((0, 2)), st.none() | vector, st.none() | single, word,
+        st.just((0, 2)), st.none() | vector, st.none() | single, word, st.none() | single,
+        st.just(((-1.0, 1.0),)), st.just(((0, 1),)), st.just(((0, -1.0, 1.0),)), labels, labels,
     ),
 )  # fmt: skip
 payloads = st.lists(messages.map(encode), min_size=1, max_size=5)
