@@ -10,7 +10,8 @@ BITS_PER_BYTE = 10
 def frame_sizes(spec: Spec) -> tuple[int, int]:
     """The usual bytes on the wire of a state, and of an action."""
     state = spec.states - 1 if spec.discrete else (0.5,) * spec.dimensions
-    messages = State(2**32 - 1, 2**16 - 1, state, 0.5, 0, 1, 0, 1000, 0), Action(2**32 - 1, 2**16 - 1, 0)
+    token, tick, action = 2**32 - 1, 2**16 - 1, spec.idle_action
+    messages = State(token, tick, state, 0.5, action, 1, 0, 1000, 0), Action(token, tick, action)
     return len(encode(messages[0])) + OVERHEAD, len(encode(messages[1])) + OVERHEAD
 
 

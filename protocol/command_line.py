@@ -87,7 +87,8 @@ def say(text: str) -> None:
 def stop_signals() -> list[int]:
     """Those that ask a command to end cleanly. A hang-up is one, except under nohup."""
     hang_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hang_up else [])]
+    names = ("SIGINT", "SIGTERM", "SIGQUIT", "SIGBREAK", *["SIGHUP"] * hang_up)
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 def run_command(name: str, command: Callable[[], int | None]) -> NoReturn:

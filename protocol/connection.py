@@ -102,12 +102,13 @@ class Connection:
             except BadMessage as error:
                 self.invalid += 1
                 self.last_invalid = str(error)
-                if reading := session.stand_in:
-                    self.read_at, session.stand_in = now, None
+                if reading := session.salvaged:
+                    self.read_at, session.salvaged = now, None
                     return reading
             if session.hello and session.hello.period != self.period:
                 self.period = session.hello.period
                 self.waiter.adapt(self.period)
         if now >= session.due and (message := session.advance(now)):
             self.link.send(self._encode(message))
+            session.connected = self.link.connected
         return None

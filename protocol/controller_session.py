@@ -2,7 +2,7 @@
 
 import math
 import secrets
-import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from protocol.errors import BadMessage, PeerError
@@ -16,7 +16,6 @@ from protocol.messages import (
     TICK_MASK,
     UNKNOWN,
     VERSION,
-    WATCHDOG,
     Action,
     Bye,
     Hello,
@@ -28,6 +27,7 @@ from protocol.messages import (
 )
 from protocol.plant_session import LEASE
 from protocol.spec import Spec
+from protocol.state_parts import StateParts
 from protocol.text import plain
 
 KEEP_ALIVE = 0.1
@@ -41,7 +41,7 @@ _MOST_INVALID, _MOST_INVALID_STARTS = 100, 3  # In a row, before the run is stop
 
 
 class Reading(NamedTuple):
-    """A state that is new and valid. Its numbers are float32 values, however the plant sent them."""
+    """A new state. Its numbers are float32 values, however the plant sent them."""
 
     tick: int
     state: tuple[float, ...]
@@ -71,8 +71,10 @@ class ControllerSession:
         self.reconnects = 0
         self.heard_at = -math.inf
         self.status = Status(0, RUNNING, "")
-        self.stand_in: Reading | None = None
-        """What to take in place of the message that `receive` just refused, if anything."""
+        self.connected = True
+        """False while the link itself knows that the plant is gone."""
+        self.salvaged: Reading | None = None
+        """The valid parts of the state that `receive` just refused, if any can be used."""
         self._invalid = self._invalid_starts = 0
         self._farewell: Bye | None = None
         self._renew()
@@ -92,10 +94,12 @@ class ControllerSession:
 
     def condition(self, now: float) -> str:
         """The link's state, in a few words."""
-        if self.status.code == RESETTING and self.granted:
-            return "resetting"  # A plant that blocks in its reset is silent meanwhile.
-        if now - self.heard_at > SILENCE + (self.hello.period if self.hello else 0):
+        resetting = self.status.code == RESETTING and self.granted
+        may_block = resetting and self.connected and not self.status.responsive
+        if now - self.heard_at > SILENCE + (self.hello.period if self.hello else 0) and not may_block:
             return "lost" if self.hello else "waiting"
+        if resetting:
+            return "resetting"
         if self.status.code == FAULT:
             return f"fault: {plain(self.status.text[:100])}"
         return "up" if self.granted else "connecting"
@@ -144,7 +148,7 @@ class ControllerSession:
         if self.spec and (misfit := self.spec.misfit(spec)):
             raise PeerError(f"the plant came back with {misfit}")
         self.hello, self.spec, self.granted = hello, spec, True
-        self._numbers = struct.Struct(f"<{spec.dimensions + 1}f")
+        self._parts = StateParts(spec)
         if self.started:
             self.due = -math.inf
 
@@ -155,49 +159,63 @@ class ControllerSession:
                 self._repeat, self.due = True, -math.inf
             return None
         assert self.spec
-        assert self.hello
+        parts = self._parts
         try:
-            if self.spec.states:
-                if type(state) is not int or not 0 <= state < self.spec.states:
-                    raise BadMessage(f"a state is not a whole number from 0 to {self.spec.states - 1}")
-                state = (state,)
-            try:
-                numbers = self._numbers.unpack(self._numbers.pack(*state, reward))  # type: ignore[misc]
-            except (struct.error, OverflowError, TypeError):
-                raise BadMessage(f"a state is not {self.spec.dimensions} numbers within float32") from None
-            if not math.isfinite(sum(numbers)):
-                raise BadMessage("a state or reward is NaN or infinite")
-            if type(action) is not int or not 0 <= action < self.spec.actions:
-                raise BadMessage(f"a state names action {action}, and there are {self.spec.actions}")
+            state, reward = parts.state_and_reward(state, reward)
+            action = self.spec.idle_action if flags & FIRST and action == 0 else parts.action(action)
             if tick >> 16 or (age | flags | round_trip_us | late_us) >> 32:
                 raise BadMessage("a state's tick, age, flags or times are out of range")
         except BadMessage as error:
-            self._pass_over(tick & TICK_MASK, flags, error)
+            self._salvage(message, error)
             raise
+        self._invalid = 0
+        return self._accept(tick, state, reward, action, age, flags & 0xFF, round_trip_us, late_us)
+
+    def _accept(
+        self, tick: int, state: Any, reward: float, action: Any, age: int, flags: int, trip: int, late: int
+    ) -> Reading:
         if flags & FIRST or self._read is None:
-            steps, flags = 0, (flags | FIRST) & ~LAST
+            steps, flags = 0, (flags | FIRST) & ~(LAST | PARTIAL)
             self.status, self._invalid_starts = Status(self.token, RUNNING, ""), 0
         else:
             steps = (tick - self._read.tick) & TICK_MASK
-        values = (tick, numbers[:-1], numbers[-1], action, age, flags & 0xFF, round_trip_us, late_us, steps)
-        reading = tuple.__new__(Reading, values)
-        self._tick, self._read, self._invalid = tick, None if flags & LAST else reading, 0
+        reading = tuple.__new__(Reading, (tick, state, reward, action, age, flags, trip, late, steps))
+        self._tick, self._read = tick, None if flags & LAST else reading
         return reading
 
-    def _pass_over(self, tick: int, flags: int, error: BadMessage) -> None:
-        """A plant that waits for the answer to an invalid state must not be left waiting for ever."""
+    def _salvage(self, message: State, error: BadMessage) -> None:
+        """Keep the valid parts of a state. A plant that waits for its answer is not left waiting for ever."""
+        assert self.spec
         assert self.hello
-        if flags & FIRST or self._read is None:  # Nothing may move on it, so ask for another reset.
+        tick, flags = message.tick & TICK_MASK, message.flags & 0xFF
+        before = None if flags & FIRST else self._read
+        state = _valid(self._parts.state, message.state)
+        reward = _valid(self._parts.reward, message.reward)
+        action = _valid(self._parts.action, message.action)
+        flags |= NO_STATE * (state is None) | NO_REWARD * (reward is None) | NO_ACTION * (action is None)
+        if state is None and before is None:  # Nothing may move on it, so ask for another reset.
             self._invalid_starts += 1
             self._farewell = Bye(self.token)
             self._renew()
-        elif flags & LAST:
-            steps, flags = (tick - self._read.tick) & TICK_MASK, flags & (LAST | WATCHDOG) | UNREAD
-            self.stand_in = self._read._replace(tick=tick, flags=flags, steps=steps, age=1, round_trip_us=0)
-            self._tick, self._read = tick, None
-        elif self._answer and not self.hello.period_us:  # In real time, the watchdog sees to this.
+        else:
+            if action is None:
+                action = before.action if before else self.spec.idle_action
+            age, trip, late = (
+                0 if n >> 32 else n for n in (message.age, message.round_trip_us, message.late_us)
+            )
+            state = before.state if before and state is None else state
+            self.salvaged = self._accept(tick, state, reward or 0.0, action, age, flags, trip, late)
+        if before and not self.hello.period_us:  # In real time, the watchdog sees to a dead sensor.
             self._invalid += 1
-            self._tick, self._answer = tick, self._answer._replace(tick=tick)
-            self._repeat, self.due = True, -math.inf
+            if flags & (NO_STATE | LAST) == NO_STATE and self._answer:
+                self._answer = self._answer._replace(tick=tick)
+                self._repeat, self.due = True, -math.inf
         if self._invalid >= _MOST_INVALID or self._invalid_starts >= _MOST_INVALID_STARTS:
             raise PeerError(f"the plant keeps sending states that are not valid: {error}")
+
+
+def _valid(read: Callable[[Any], Any], part: Any) -> Any:
+    try:
+        return read(part)
+    except BadMessage:
+        return None

@@ -6,18 +6,44 @@ from collections import deque
 
 from cobs import cobs
 
-from protocol.messages import MAX_MESSAGE_BYTES
+from protocol.errors import BadMessage, PeerError
+from protocol.messages import MAX_MESSAGE_BYTES, decode
 from protocol.text import plain
 
 OVERHEAD = 7
 """The bytes that a frame adds to a short message: two zeros, the COBS code and the CRC."""
 MAX_FRAME_BYTES = MAX_MESSAGE_BYTES + 16
 _RESIDUE = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32, low byte first.
+_EVIDENCE = 5  # Of this many failed frames, most must agree before the CRC is blamed.
 _NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 
 
 def frame(payload: bytes) -> bytes:
     return b"\0%b\0" % cobs.encode(payload + zlib.crc32(payload).to_bytes(4, "little"))
+
+
+def _is_message(payload: bytes) -> bool:
+    try:
+        decode(payload)
+    except (BadMessage, PeerError):
+        return False
+    return True
+
+
+def _crc_fault(body: bytes) -> str | None:
+    """None for noise, which is what a wrong baud rate gives."""
+    for size in (4, 2, 1, 0):
+        message, check = body[: len(body) - size], body[len(body) - size :]
+        if not _is_message(message):
+            continue
+        if size != 4:
+            return f"each has {size} bytes of CRC, and needs the 4 of a CRC-32"
+        if int.from_bytes(check, "big") == zlib.crc32(message):
+            return "each CRC is reversed (big-endian); send its low byte first"
+        if int.from_bytes(check, "little") == zlib.crc32(message) ^ 0xFFFFFFFF:
+            return "each CRC lacks its final inversion by 0xFFFFFFFF"
+        return "each CRC is wrong; it must be zlib's CRC-32 of the message, low byte first"
+    return None
 
 
 class Deframer:
@@ -29,6 +55,13 @@ class Deframer:
         self.damaged = 0
         self.oversized = 0
         self._rest = b""
+        self._failed: deque[bytes] = deque(maxlen=_EVIDENCE)  # The newest bodies since a good frame.
+
+    @property
+    def wrong_crc(self) -> str | None:
+        """Set if the frames since the last good one hold whole messages, and all fail their CRC one way."""
+        faults = [_crc_fault(body) for body in self._failed]
+        return next((fault for fault in faults if fault and faults.count(fault) > _EVIDENCE // 2), None)
 
     def feed(self, data: bytes) -> None:
         *pieces, rest = (self._rest + data).split(b"\0")
@@ -52,8 +85,11 @@ class Deframer:
             body = b""
         if len(body) > 4 and zlib.crc32(body) == _RESIDUE:
             self.payloads.append(body[:-4])
+            if self._failed:
+                self._failed.clear()
         elif piece.strip() and not self._take_text(piece):
             self.damaged += 1
+            self._failed.append(body)
             self.oversized += len(piece) > MAX_FRAME_BYTES
 
     def _take_text(self, piece: bytes) -> bool:

@@ -15,7 +15,7 @@ from protocol.spec import Spec
 VERSION = 1
 MAX_MESSAGE_BYTES = 1024
 TICK_MASK = 0xFFFF
-FIRST, TERMINATED, TRUNCATED, WATCHDOG = 1, 2, 4, 8
+FIRST, TERMINATED, TRUNCATED, WATCHDOG, FAULTED = 1, 2, 4, 8, 16
 LAST = TERMINATED | TRUNCATED
 RUNNING, RESETTING, FAULT, BUSY, UNKNOWN = range(5)
 
@@ -133,6 +133,8 @@ class Status(NamedTuple):
     session: int
     code: int
     text: str
+    responsive: bool | int = False
+    """Optional: the plant goes on answering while it resets, so a silence means that it is gone."""
 
 
 Message: TypeAlias = Open | Run | Action | Bye | Hello | State | Status
@@ -146,7 +148,10 @@ _LAYOUTS = {
     number: (kind, 1 + len(kind._fields), frozenset(itertools.product(*_TYPES[kind])))
     for kind, (number,) in _NUMBERS.items()
 }
-_SHORTEST_HELLO = 1 + len(Hello._fields) - len(Hello._field_defaults)
+# For the messages with optional fields: how many items are left without them.
+_SHORTEST = {
+    kind: 1 + len(kind._fields) - len(kind._field_defaults) for kind in _NUMBERS if kind._field_defaults
+}
 _TYPE_NAMES = {
     int: "an integer", float: "a float", bool: "a boolean", str: "a string", bytes: "binary data",
     tuple: "an array", dict: "a map", type(None): "nil",
@@ -166,8 +171,8 @@ class Encoder:
 
     def encode(self, message: Message) -> bytes:
         fields = _NUMBERS[type(message)] + message
-        if type(message) is Hello:
-            while len(fields) > _SHORTEST_HELLO and not fields[-1]:
+        if type(message) in _SHORTEST:
+            while len(fields) > _SHORTEST[type(message)] and not fields[-1]:
                 fields = fields[:-1]
         return self._pack(fields)  # type: ignore[no-any-return]
 
@@ -194,13 +199,16 @@ def decode(payload: bytes) -> Message:
         )
     if tuple(map(type, values)) in allowed:
         return tuple.__new__(kind, values)  # type: ignore[no-any-return]
-    if problem := _misshapen(kind, values):
+    given = [  # An optional field may be nil, or left off.
+        kind._field_defaults.get(name) if value is None else value
+        for name, value in zip(kind._fields, values, strict=False)
+    ]
+    if problem := _misshapen(kind, given):
         raise BadMessage(f"{kind.__name__.upper()} {problem}")
-    return kind(*values)  # type: ignore[no-any-return]
+    return kind(*given)  # type: ignore[no-any-return]
 
 
-def _misshapen(kind: Any, values: tuple[Any, ...]) -> str | None:
-    """None if all that is amiss is that optional fields are left off."""
+def _misshapen(kind: Any, values: list[Any]) -> str | None:
     problems = []
     for name, value, types in zip(kind._fields, values, _TYPES[kind], strict=False):
         if type(value) not in types:

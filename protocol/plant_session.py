@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from protocol.errors import BadMessage
+from protocol.errors import BadMessage, UsageError
 from protocol.messages import (
     BUSY,
     FAULT,
+    FAULTED,
     FIRST,
     LAST,
+    MAX_MESSAGE_BYTES,
     RESETTING,
     RUNNING,
     TERMINATED,
@@ -27,6 +29,7 @@ from protocol.messages import (
     Run,
     State,
     Status,
+    encode,
 )
 from protocol.spec import Spec
 
@@ -47,18 +50,38 @@ class Device(Protocol):
     """True if it moves only inside `sense`, as a simulation does; False if it moves all the time."""
 
     def reset(self) -> Any: ...
-    def actuate(self, action: int) -> None: ...
-    def sense(self, action: int) -> tuple[Any, float, bool, bool, int]:
+    def actuate(self, action: Any) -> None: ...
+    def sense(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
         """Given the action that drove the interval: state, reward, terminated, truncated, action applied."""
 
     def go_safe(self) -> None: ...
     def fault(self) -> str | None: ...
 
 
+def _allowed(spec: Spec, action: Any) -> Any:
+    """An action as it may reach an actuator: each drive is finite, and clamped to its range."""
+    if not spec.drives:
+        if type(action) is not int or not 0 <= action < spec.actions:
+            raise BadMessage(f"there is no action {action}")
+        return action
+    try:
+        if math.isfinite(sum(action)):
+            return tuple(
+                [min(max(float(x), low), high) for x, (low, high) in zip(action, spec.drives, strict=True)]
+            )
+    except (TypeError, ValueError):
+        pass
+    raise BadMessage(f"an action is not an array of {len(spec.drives)} finite numbers")
+
+
 class PlantSession:
     """Give it each message with `receive`, and call `advance` whenever the time is `due`.
 
     `period` is 0 for lockstep. With `delay_ticks`, each action waits that many ticks before it drives.
+    `step_seconds` is the time that a step covers, if that does not depend on the period.
+
+    A device may block. Another thread can then keep it safe, with `safe_by`, `cut` and the methods
+    whose names end in `while_blocked`; `responsive` tells the controller that one does.
     """
 
     def __init__(
@@ -68,11 +91,28 @@ class PlantSession:
         clock: Callable[[], float],
         watchdog: float = WATCHDOG_SECONDS,
         delay_ticks: int = 0,
+        step_seconds: float | None = None,
+        responsive: bool = False,
     ) -> None:
         self.device, self.period, self.clock, self.delay_ticks = device, period, clock, delay_ticks
         self.watchdog_ticks = 0
         if period:
             self.watchdog_ticks = max(math.ceil(watchdog / period - 1e-9), WATCHDOG_TICKS) + delay_ticks
+        self._hello = Hello.of(device.spec, 2**32 - 1, period, self.watchdog_ticks, step_seconds)
+        if (size := len(encode(self._hello))) > MAX_MESSAGE_BYTES:
+            raise UsageError(
+                f"the spec of {device.spec.name} takes {size:,} bytes, and a message is limited to "
+                f"{MAX_MESSAGE_BYTES:,}; shorten its names and units, or leave them out"
+            )
+        self._responsive = responsive
+        self._longest_hold = (self.watchdog_ticks + 1) * period or math.inf
+        self.safe_by = math.inf
+        """When the action in force runs out, by the watchdog."""
+        self.cut = False
+        """Set it before making the device safe from another thread. No action follows in this episode."""
+        self.put_off: deque[Action] = deque(maxlen=1)
+        """An action that came while the device blocked, to be given to `receive`."""
+        self._abandoned = False  # The owner left while the device blocked.
         self.owner: int | None = None
         self.phase = IDLE
         self.deadline = math.inf  # Of the next tick, repeat or reset.
@@ -80,7 +120,7 @@ class PlantSession:
         self._lease_ends = math.inf
         self._tick = self._first_tick = 0  # These never wrap; only what is sent does.
         self._answered = -1  # The newest tick that has an answer.
-        self._answers: deque[tuple[int, int, float]] = deque()  # Tick, action and time of arrival.
+        self._answers: deque[tuple[int, Any, float]] = deque()  # Tick, action and time of arrival.
         self._round_trip = 0.0  # Not yet reported.
         self._repeat_after = self._usual_repeat = SLOWEST_REPEAT
         self._repeated = False  # Whether the newest state has gone out more than once.
@@ -101,25 +141,44 @@ class PlantSession:
             if message.version == VERSION:
                 if self.owner not in (None, message.session):
                     return Status(message.session, BUSY, "")
-                self.owner, self._lease_ends = message.session, now + LEASE
-            return Hello.of(self.device.spec, message.session, self.period, self.watchdog_ticks)
+                self.owner = message.session
+                self._renew_lease(now)
+            return self._hello._replace(session=message.session)
         if message.session != self.owner:
             return Status(message.session, UNKNOWN, "") if type(message) in (Run, Action) else None
-        self._lease_ends = now + LEASE
         if type(message) is Action:
-            self._take(message, now)
-            self._lease_ends = self.clock() + LEASE  # The device may have blocked.
-        elif type(message) is Run:
+            try:
+                self._take(message, now)
+            finally:
+                self._renew_lease(self.clock())  # The device may have blocked.
+            return None
+        self._renew_lease(now)
+        if type(message) is Run:
             if self.phase == IDLE:
                 self.phase, self.deadline = WILL_RESET, now
             elif self.phase in (AWAITS_FIRST, TICKING):  # The next tick may be a long way off.
                 self._stopped_by_fault(now)
-            return self._status()
-        elif type(message) is Bye:
-            self.release()
-        else:
+            return self._status(self.device.fault())
+        if type(message) is not Bye:
             raise BadMessage(f"only a plant sends {type(message).__name__.upper()}")
+        self.release()
         return None
+
+    def receive_while_blocked(self, message: Message, fault: str | None) -> Message | None:
+        """As `receive`, but it leaves the device alone. A sender that gets no reply will ask again."""
+        if self._abandoned or self.owner is None:
+            return None
+        if message.session != self.owner:
+            return Status(message.session, BUSY, "") if type(message) is Open else None
+        self._lease_ends = -math.inf if type(message) is Bye else self.clock() + LEASE
+        self._abandoned = type(message) is Bye
+        if type(message) is Action:
+            self.put_off.append(message)
+        return self._status(fault) if type(message) is Run else None
+
+    def owner_left_while_blocked(self) -> bool:
+        self._abandoned |= self.clock() >= self._lease_ends
+        return self._abandoned
 
     def advance(self) -> Message | None:
         """Do what is due. Returns a message for the owner, if there is one."""
@@ -133,15 +192,19 @@ class PlantSession:
                 self.deadline = now + FAULT_POLL
                 return None
             self.phase = ABOUT_TO_RESET
-            return self._status()
+            return self._status(None)
         if self.phase == ABOUT_TO_RESET:
+            self.cut = False
             state = self.device.reset()
-            self._lease_ends = self.clock() + LEASE
+            self._renew_lease(self.clock())
             self.phase, self._first_tick = AWAITS_FIRST, self._tick + 1
             self._answered = self._tick
             self._answers.clear()
-            return self._announce(state, 0.0, 0, 0, FIRST, 0.0)
+            return self._announce(state, 0.0, self.device.spec.idle_action, 0, FIRST, 0.0)
         if self.phase == TICKING and (self.period or self._answered == self._tick):
+            if self.cut and self.device.stepped:  # A step would apply its action again.
+                self._drop_episode(now)
+                return None
             return None if self._stopped_by_fault(now) else self._next_tick(now)
         self._repeated = True
         self._repeat_after = min(2 * self._repeat_after, SLOWEST_REPEAT)
@@ -151,25 +214,37 @@ class PlantSession:
     def release(self) -> None:
         """Go safe, and wait for a new controller."""
         if self.phase != IDLE:
-            self.device.go_safe()
+            self._go_safe()
+        self._abandoned = False
         self.owner, self.phase, self.deadline, self._lease_ends = None, IDLE, math.inf, math.inf
 
-    def _status(self) -> Status:
+    def _renew_lease(self, now: float) -> None:
+        self._lease_ends = -math.inf if self._abandoned else now + LEASE
+
+    def _status(self, fault: str | None) -> Status:
         assert self.owner is not None
-        if fault := self.device.fault():
+        if fault:
             return Status(self.owner, FAULT, fault[:100])
-        return Status(self.owner, RUNNING if self.phase >= AWAITS_FIRST else RESETTING, "")
+        if self.phase >= AWAITS_FIRST:
+            return Status(self.owner, RUNNING, "")
+        return Status(self.owner, RESETTING, "", self._responsive)
+
+    def _go_safe(self) -> None:
+        self.safe_by = math.inf
+        self.device.go_safe()
+
+    def _drop_episode(self, now: float) -> None:
+        self._go_safe()
+        self.phase, self.deadline = WILL_RESET, now
 
     def _stopped_by_fault(self, now: float) -> bool:
         if not self.device.fault():
             return False
-        self.device.go_safe()
-        self.phase, self.deadline = WILL_RESET, now
+        self._drop_episode(now)
         return True
 
     def _take(self, message: Action, now: float) -> None:
-        if type(message.action) is not int or not 0 <= message.action < self.device.spec.actions:
-            raise BadMessage(f"there is no action {message.action}")
+        action = _allowed(self.device.spec, message.action)
         lag = (self._tick - message.tick) & TICK_MASK
         if self.phase < AWAITS_FIRST or self._tick - lag <= self._answered:
             return  # A repeat, one that was overtaken, or one for an earlier episode.
@@ -180,13 +255,15 @@ class PlantSession:
         if self._stopped_by_fault(now):
             return
         self._answered = self._tick - lag
-        self._answers.append((self._answered, message.action, now))
+        self._answers.append((self._answered, action, now))
         self._round_trip = now - self.sent_at + lag * self.period
         if not self._repeated or self._usual_repeat == SLOWEST_REPEAT:
             self._usual_repeat = min(max(4 * self._round_trip, FASTEST_REPEAT), SLOWEST_REPEAT)
         else:  # It took a repeat, so the round trip says little.
             self._usual_repeat = min(1.25 * self._usual_repeat, SLOWEST_REPEAT / 2)
-        self.device.actuate(message.action)
+        if not self.cut:
+            self.safe_by = now + self._longest_hold
+            self.device.actuate(action)
         if self.phase == AWAITS_FIRST or not self.period:
             self.phase, self.deadline = TICKING, now + self.period
 
@@ -197,18 +274,21 @@ class PlantSession:
         while len(answers) > 1 and answers[1][0] <= self._tick - self.delay_ticks and answers[1][2] <= latest:
             answers.popleft()
         state, reward, terminated, truncated, applied = self.device.sense(answers[0][1])
-        flags = TERMINATED if terminated else TRUNCATED if truncated or self.device.fault() else 0
-        if self.period and self._tick + 1 - self._answered > self.watchdog_ticks and not terminated:
+        flags = TERMINATED if terminated else TRUNCATED if truncated else 0
+        unanswered = self.period and self._tick + 1 - self._answered > self.watchdog_ticks
+        if (unanswered or self.cut) and not terminated:
             flags = TRUNCATED | WATCHDOG
+        elif not flags and self.device.fault():
+            flags = TRUNCATED | FAULTED
         late = now - self.deadline if self.period else 0.0
         if self.period and (spent := self.clock() - self.deadline) > 0.9 * self.period:
             late = spent  # Sensing itself has used the tick up, which is a stall like any other.
         if flags:
-            self.device.go_safe()
+            self._go_safe()
             self.phase = AWAITS_LAST
         return self._announce(state, reward, applied, self._tick + 1 - answers[0][0], flags, late)
 
-    def _announce(self, state: Any, reward: float, action: int, age: int, flags: int, late: float) -> State:
+    def _announce(self, state: Any, reward: float, action: Any, age: int, flags: int, late: float) -> State:
         assert self.owner is not None
         self._tick += 1
         round_trip_us, self._round_trip = math.ceil(self._round_trip * 1e6), 0.0

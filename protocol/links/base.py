@@ -24,6 +24,16 @@ class Link(ABC):
         self.log: deque[str] = deque(maxlen=100)
         """Lines of text that the peer printed between messages."""
 
+    @property
+    def connected(self) -> bool:
+        """False if the link can tell that its peer is gone."""
+        return True
+
+    @property
+    def wrong_crc(self) -> str | None:
+        """What is wrong with the peer's CRCs, if its frames arrive whole and yet fail them."""
+        return None
+
     @abstractmethod
     def send(self, payload: bytes, to: bytes = b"") -> None:
         """Never blocks. `to` is a `sender`."""

@@ -39,6 +39,14 @@ class SerialLink(Link):
     def damaged(self) -> int:  # type: ignore[override]
         return self._deframer.damaged
 
+    @property
+    def connected(self) -> bool:
+        return self._port is not None
+
+    @property
+    def wrong_crc(self) -> str | None:
+        return self._deframer.wrong_crc
+
     def send(self, payload: bytes, to: bytes = b"") -> None:
         self._write(frame(payload))
 
@@ -67,6 +75,8 @@ class SerialLink(Link):
 
     def trouble(self, greeted: bool = False) -> str:
         name, code = self.name, self._failure.errno
+        if self._port and self.wrong_crc:
+            return f"the messages from {name} arrive whole, so the baud rate is right, but {self.wrong_crc}"
         if greeted:
             return (
                 f"{name} has gone {'silent' if self._port else 'away, and will be reopened when it is back'}"

@@ -37,6 +37,10 @@ class ConnectingLink(_ZeroMQLink):
         self._socket.immediate = True  # Nothing queues up for a plant that is away.
         self._endpoint.connect()
 
+    @property
+    def connected(self) -> bool:
+        return bool(Bare.get(self._socket, _EVENTS) & int(zmq.POLLOUT))  # type: ignore[operator]
+
     def send(self, payload: bytes, to: bytes = b"") -> None:
         try:  # noqa: SIM105
             Bare.send(self._socket, payload, _NO_WAIT)

@@ -11,7 +11,7 @@ from protocol.messages import Hello, Open, Run, decode, encode
 from protocol.plant_session import PlantSession
 from protocol.spec import Spec
 
-SPECS = Spec("a", 3, (-1, -1), (1, 1)), Spec("b", 3, states=5)
+SPECS = Spec("a", 3, (-1, -1), (1, 1)), Spec("b", 3, states=5), Spec("c", 0, (0,), (1,), drives=((-1, 1),))
 
 
 class Device:
@@ -24,7 +24,7 @@ class Device:
         return 0
 
     def actuate(self, action):
-        assert 0 <= action < self.spec.actions
+        assert -1 <= action[0] <= 1 if self.spec.drives else 0 <= action < self.spec.actions
 
     def sense(self, action):
         return 0, 0.0, action == 2, False, action
@@ -47,10 +47,18 @@ def _deframe(data):
 
 
 def _control(session, payload, now):
-    if reading := session.receive(decode(payload), now):
+    try:
+        reading = session.receive(decode(payload), now)
+    except BadMessage:
+        reading, session.salvaged = session.salvaged, None
+    if reading:
         assert len(reading.state) == session.spec.dimensions
         assert all(map(math.isfinite, (*reading.state, reading.reward)))
-        assert 0 <= reading.action < session.spec.actions
+        if session.spec.drives:
+            assert len(reading.action) == len(session.spec.drives)
+            assert all(map(math.isfinite, reading.action))
+        else:
+            assert 0 <= reading.action < session.spec.actions
         encode(session.answer(reading.tick, 0, now))
     if session.granted:
         assert session.hello.rate_hz is None or 0 < session.hello.rate_hz < math.inf
@@ -64,7 +72,7 @@ def one_input(data):
     if not data:
         return
     _deframe(data)
-    spec, period, now = SPECS[data[0] & 1], 0.01 * (data[0] >> 1 & 1), 0.0
+    spec, period, now = SPECS[2 if data[0] >> 6 == 3 else data[0] & 1], 0.01 * (data[0] >> 1 & 1), 0.0
     plant, controller = PlantSession(Device(spec), period, lambda: now), ControllerSession()
     controller.token = 1
     if data[0] & 4:

@@ -1,9 +1,13 @@
 import ast
+import dataclasses
+import random
 import re
+import zlib
 from pathlib import Path
 
 import msgpack
 import pytest
+from cobs import cobs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,7 +25,7 @@ messages = st.one_of(
     st.builds(Run, word),
     st.builds(Bye, word),
     st.builds(Action, word, word, vector | word),
-    st.builds(Status, word, word, st.text(max_size=50)),
+    st.builds(Status, word, word, st.text(max_size=50), st.just(True)),
     st.builds(State, word, word, vector | word, single, vector | word, word, word, word, word),
     st.builds(
         Hello, st.just(1), word, st.text(max_size=16), single, word, word, vector, vector, st.booleans(),
@@ -64,6 +68,33 @@ def test_a_cut_message_is_refused(message, data):
 def test_a_message_of_the_wrong_shape_is_refused(fields):
     with pytest.raises(BadMessage):
         decode(msgpack.packb(fields))
+
+
+@pytest.mark.parametrize(
+    ("payload", "said"),
+    [
+        (msgpack.packb([6, 1, 2, [0.0], 0.0, 0, 1, 0, 0]), "STATE has 8 of its 9 fields: it lacks `late_us`"),
+        (
+            msgpack.packb([6, 1, 2, [0.0], None, 0, 1, 0, 0, 0]),
+            "nil for `reward`, which must be an integer or",
+        ),
+        (msgpack.packb([6, 1, 2, [0.0], 0.0, 0, 1, 0, 0, 0])[:-3], "STATE is cut short at `flags`"),
+        (msgpack.packb([6, 1, 2, [0.0], 0.0, 0, 1, 0, 0, 0])[:-8], "cut short at `reward`"),
+        (msgpack.packb([2, 1]) + b"\x01", "RUN goes on after the 2 items"),
+        (msgpack.packb([5, 1, 1, "a", 0, 2, 2, [], [], True, [], None, None]), "lacks `watchdog_ticks`"),
+        (msgpack.packb([5, 1, 1, 7, 0, 2, 2, [], [], True, [], None, None, 0]), "an integer for `name`"),
+    ],
+)
+def test_the_field_at_fault_is_named(payload, said):
+    with pytest.raises(BadMessage, match=said):
+        decode(payload)
+
+
+@pytest.mark.parametrize("optional", range(7))
+def test_a_hello_may_stop_after_any_optional_field_or_give_it_as_nil(optional):
+    fields = [5, 1, 1, "a", 20_000, 2, 2, [], [], True, [], None, None, 5, *[None] * optional]
+    hello = decode(msgpack.packb(fields))
+    assert (hello.spec().actions, hello.spec().drives, hello.step_seconds) == (2, (), 0.02)
 
 
 def test_oversized_and_deeply_nested_messages_are_refused():
@@ -109,6 +140,32 @@ def test_a_damaged_frame_is_counted_and_the_next_is_read(message, kind, data):
     assert deframer.damaged or deframer.log  # A frame's tail can happen to read as text.
 
 
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        (lambda crc: crc.to_bytes(4, "big"), "reversed"),
+        (lambda crc: (crc ^ 0xFFFFFFFF).to_bytes(4, "little"), "final inversion"),
+        (lambda crc: (crc // 3).to_bytes(4, "little"), "must be zlib's"),
+        (lambda crc: (crc % 2**16).to_bytes(2, "little"), "2 bytes of CRC"),
+        (lambda crc: b"", "0 bytes of CRC"),
+    ],
+)
+def test_a_wrong_crc_is_named_until_a_good_frame_comes(check, said):
+    hello = encode(Hello.of(MountainCar.spec, 7, 0.01, 10))
+    deframer = deframe(*[b"\0%b\0" % cobs.encode(hello + check(zlib.crc32(hello)))] * 3)
+    assert said in deframer.wrong_crc
+    deframer.feed(frame(hello))
+    assert deframer.wrong_crc is None
+
+
+def test_noise_is_not_taken_for_a_wrong_crc():
+    deframer, chance = Deframer(), random.Random(0)
+    for _ in range(500):
+        deframer.feed(chance.randbytes(200))
+        assert deframer.wrong_crc is None
+    assert deframer.damaged > 100
+
+
 def test_text_between_frames_is_a_log_and_stays_plain():
     deframer = deframe(b"boot v1.2\r\n", frame(b"a"), "21 °C \x1b[2J\r\nno newline".encode(), frame(b"b"))
     assert list(deframer.log) == ["boot v1.2", "21 °C ?[2J", "no newline"]
@@ -134,6 +191,11 @@ def test_the_documented_bytes_are_right():
 def test_a_mountain_car_frame_fits_48_bytes():
     worst = State(2**32 - 1, 2**16 - 1, (0.1, 0.1), -1.0, 2, 127, 12, 2**32 - 1, 2**32 - 1)
     assert frame_sizes(MountainCar.spec)[0] < len(frame(encode(worst))) <= 48
+
+
+def test_each_drive_adds_five_bytes_each_way():
+    spec = dataclasses.replace(MountainCar.spec, actions=0, drives=((-1, 1),) * 8)
+    assert frame_sizes(spec) == tuple(size + 40 for size in frame_sizes(MountainCar.spec))
 
 
 def test_a_rate_beyond_the_baud_rate_is_told_what_fits():

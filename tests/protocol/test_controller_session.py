@@ -6,12 +6,13 @@ import math
 import msgpack
 import pytest
 
-from protocol.controller_session import UNREAD, ControllerSession
+from protocol.controller_session import NO_ACTION, NO_REWARD, NO_STATE, ControllerSession
 from protocol.errors import BadMessage, PeerError
 from protocol.messages import (
     BUSY,
     FAULT,
     FIRST,
+    RESETTING,
     TERMINATED,
     UNKNOWN,
     Bye,
@@ -25,6 +26,7 @@ from protocol.messages import (
 from protocol.spec import Spec
 
 SPEC = Spec("rig", 3, (-1, -1), (1, 1))
+DRIVEN = Spec("rig", 0, (-1, -1), (1, 1), drives=((0.5, 2), (-1, 1)))
 
 
 def greeted(period=0.01, spec=SPEC):
@@ -72,21 +74,54 @@ def test_integers_float32_and_float64_read_the_same():
     assert len(set(readings)) == 1
 
 
+def salvage(session, tick, **fields):
+    with pytest.raises(BadMessage):
+        read(session, tick, **fields)
+    return session.salvaged
+
+
+@pytest.mark.parametrize("ending", [0, TERMINATED])
 @pytest.mark.parametrize(
-    "fields",
-    [
-        {"state": (math.nan, 0.0)}, {"state": (math.inf, -math.inf)}, {"state": (1e300, 0.0)},
-        {"state": (0.0,)}, {"state": (0.0,) * 3}, {"state": 1}, {"state": ("a", 0.0)},
-        {"state": ((0.0,), 0.0)}, {"reward": math.nan}, {"action": 3},
-        {"action": -1}, {"age": -1}, {"late_us": 2**40},
-    ],
-)  # fmt: skip
-def test_an_invalid_state_is_rejected_and_leaves_a_gap(fields):
+    "state",
+    [(math.nan, 0.0), (math.inf, -math.inf), (1e300, 0.0), (0.0,), (0.0,) * 3, 1, ("a", 0.0), ((0.0,), 0.0)],
+)
+def test_the_reward_and_ending_beside_an_invalid_state_are_kept(state, ending):
     session = greeted()
     read(session, 1, flags=FIRST)
-    with pytest.raises(BadMessage):
-        read(session, 2, **fields)
-    assert read(session, 3, state=(1.01, -1.2)).steps == 2
+    session.answer(1, 2, 0.0)
+    kept = salvage(session, 2, state=state, reward=-100.0, action=2, flags=ending)
+    assert kept[:6] == (2, (0.0, 0.5), -100.0, 2, 1, ending | NO_STATE)
+    assert kept.steps == 1
+    assert type(session.advance(0.0)) is Run  # With no answer, the watchdog sees to a dead sensor.
+
+
+@pytest.mark.parametrize(
+    ("fields", "reward", "flags"),
+    [
+        ({"reward": math.nan}, 0.0, NO_REWARD),
+        ({"reward": 1e300, "flags": TERMINATED}, 0.0, NO_REWARD | TERMINATED),
+        ({"action": 3}, -1.0, NO_ACTION), ({"action": -1}, -1.0, NO_ACTION),
+        ({"action": (0.0,)}, -1.0, NO_ACTION),
+        ({"age": -1}, -1.0, 0), ({"late_us": 2**40}, -1.0, 0),
+    ],
+)  # fmt: skip
+def test_a_valid_state_is_kept_whatever_is_beside_it(fields, reward, flags):
+    session = greeted()
+    read(session, 1, flags=FIRST)
+    kept = salvage(session, 2, state=(0.25, 0.25), **fields)
+    assert (kept.state, kept.reward, kept.action, kept.flags, kept.steps) == (
+        (0.25, 0.25),
+        reward,
+        0,
+        flags,
+        1,
+    )
+    assert min(kept.age, kept.late_us) == 0
+
+
+def test_a_first_state_needs_no_valid_reward():
+    kept = salvage(greeted(), 1, reward=math.nan, flags=FIRST)
+    assert (kept.state, kept.reward, kept.flags) == ((0.0, 0.5), 0.0, FIRST)
 
 
 def test_in_lockstep_an_invalid_state_gets_the_held_action_but_not_for_ever():
@@ -94,23 +129,29 @@ def test_in_lockstep_an_invalid_state_gets_the_held_action_but_not_for_ever():
     read(session, 1, flags=FIRST)
     session.answer(1, 2, 0.0)
     for tick in range(2, 101):
-        with pytest.raises(BadMessage):
-            read(session, tick, reward=math.nan)
+        assert salvage(session, tick, state=(math.nan, 0.0)).flags == NO_STATE
         assert session.advance(0.0)[1:] == (tick, 2)
     with pytest.raises(PeerError, match="keeps sending"):
         read(session, 101, reward=math.nan)
 
 
-def test_an_invalid_last_state_still_ends_its_episode():
+def test_drives_are_read_as_float32_and_checked():
+    session = greeted(spec=DRIVEN)
+    assert read(session, 1, flags=FIRST, action=0).action == (0.5, 0.0)
+    assert read(session, 2, action=(1, 0.1)).action == (1.0, 0.10000000149011612)
+    for tick, action in enumerate([0, (1.0,), (1.0, math.nan), (1.0, "a")], 3):
+        assert salvage(session, tick, action=action)[3:6] == ((1.0, 0.10000000149011612), 1, NO_ACTION)
+
+
+@pytest.mark.parametrize(
+    ("responsive", "connected", "shown"),
+    [(False, True, "resetting"), (False, False, "lost"), (True, True, "lost")],
+)
+def test_silence_during_a_reset_is_a_loss_unless_the_plant_may_be_blocking(responsive, connected, shown):
     session = greeted()
-    read(session, 1, flags=FIRST)
-    with pytest.raises(BadMessage):
-        read(session, 2, reward=-math.inf, flags=TERMINATED)
-    assert (session.stand_in.tick, session.stand_in.steps, session.stand_in.flags) == (
-        2,
-        1,
-        TERMINATED | UNREAD,
-    )
+    session.receive(Status(session.token, RESETTING, "", responsive), 0.0)
+    session.connected = connected
+    assert (session.condition(0.1), session.condition(60.0)) == ("resetting", shown)
 
 
 def test_an_invalid_first_state_moves_nothing_and_asks_for_another_reset():

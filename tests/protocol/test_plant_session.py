@@ -1,11 +1,14 @@
 """The plant's rules, on a clock that the test turns."""
 
+import math
+
 import pytest
 
-from protocol.errors import BadMessage
+from protocol.errors import BadMessage, UsageError
 from protocol.messages import (
     BUSY,
     FAULT,
+    FAULTED,
     FIRST,
     RESETTING,
     TERMINATED,
@@ -183,7 +186,7 @@ def test_a_latched_fault_holds_the_plant_until_it_clears():
     for _ in range(20):
         rig.now = rig.session.due
         assert rig.session.advance() is None
-        assert rig.tell(Run(US))[1:] == (FAULT, "too hot")
+        assert rig.tell(Run(US))[1:3] == (FAULT, "too hot")
     rig.latched = None
     assert (rig.next_state().flags, rig.calls) == (FIRST, ["reset", 1, "safe", "reset"])
 
@@ -196,10 +199,51 @@ def test_an_unknown_action_is_refused():
     assert rig.calls == ["reset", 1]
 
 
-def test_ticks_wrap():
+class Driven(Rig):
+    spec = Spec("rig", 0, (0,), (1,), drives=((0.5, 2), (-1, 1)))
+
+
+def test_drives_are_clamped_and_nothing_else_reaches_the_actuator():
+    rig = Driven()
+    assert rig.begin((7, -1e30)).action == (0.5, 0.0)
+    state = rig.next_state()
+    for action in (0, (), (1.0,), (1.0, 0.0, 0.0), (math.nan, 0.0), (1.0, math.inf), ("1", 0.0), (None, 0.0)):
+        with pytest.raises(BadMessage):
+            rig.answer(state, action)
+    assert (state.action, rig.calls) == ((2.0, -1.0), ["reset", (2.0, -1.0)])
+
+
+def test_a_spec_too_large_for_a_message_is_refused():
+    class Wordy(Rig):
+        spec = Spec("rig", 2, (0,) * 32, (1,) * 32, names=("a rather long name for it",) * 32)
+
+    with pytest.raises(UsageError, match="limited to 1,024; shorten its names"):
+        Wordy()
+
+
+def test_a_fault_found_by_sensing_is_told_from_a_time_limit():
     rig = Rig()
     rig.begin()
-    for n in range(2, 66_000):
+    rig.sense = lambda action: setattr(rig, "latched", "hot") or ((0.5,), 0.0, False, False, action)
+    assert (rig.next_state().flags, rig.calls[-1]) == (TRUNCATED | FAULTED, "safe")
+
+
+@pytest.mark.parametrize(("stepped", "flags"), [(False, TRUNCATED | WATCHDOG), (True, FIRST)])
+def test_no_action_follows_once_another_thread_has_cut_the_episode(stepped, flags):
+    rig = Rig(stepped=stepped)
+    rig.begin(1)
+    state = rig.next_state()
+    assert rig.session.safe_by == pytest.approx(0.11)
+    rig.session.cut = True
+    rig.answer(state, 2)
+    assert (rig.next_state().flags, rig.calls[:3]) == (flags, ["reset", 1, "safe"])
+
+
+def test_ticks_wrap():
+    rig = Rig()
+    rig.session._tick = 65_000
+    rig.begin()
+    for n in range(65_002, 66_000):
         state = rig.next_state()
         assert (state.tick, state.age) == (n % 65_536, 1)
         rig.answer(state, 0)
