@@ -14,6 +14,7 @@ class AirTube(gym.Env):
 
     observation_space = gym.spaces.Box(np.float32([0, -500, 0]), np.float32([TOP_CM, 500, 10_000]))
     action_space = gym.spaces.Box(0.4, 1.0, (1,))  # The fan's duty: split it with --levels.
+    step_seconds = TICK  # It is a simulation: a step covers this time at any --rate.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -16,6 +16,7 @@ class Crane(gym.Env):
 
     observation_space = gym.spaces.Box(np.float32([0, -5, -180, -1000]), np.float32([RAIL, 5, 180, 1000]))
     action_space = gym.spaces.Discrete(3)  # left, off, right
+    step_seconds = TICK  # It is a simulation: a step covers this time at any --rate.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -14,6 +14,7 @@ class Maglev(gym.Env):
 
     observation_space = gym.spaces.Box(np.float32([0, -2000, 0]), np.float32([50, 2000, 3000]))
     action_space = gym.spaces.Discrete(3)  # 0, 6 or 12 V
+    step_seconds = TICK  # It is a simulation: a step covers this time at any --rate.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -34,7 +34,7 @@ def serve_task(args: argparse.Namespace, progress: Callable[[str], None]) -> Non
         say(refusal)
     with contextlib.suppress(KeyboardInterrupt), always_finally(lambda: call_if_there(plant, "close")):
         serve(
-            plant, args.link, None if args.lockstep else args.rate, seed=args.seed, baud=args.baud,
+            plant, args.link, flags.rate(args, plant), seed=args.seed, baud=args.baud,
             key=args.key, insecure=args.insecure, watchdog=args.watchdog, faults=flags.faults(args),
             spin=args.spin, say=progress,
         )  # fmt: skip

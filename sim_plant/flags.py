@@ -1,12 +1,14 @@
 """The flags that shape a task, for every command that takes one."""
 
 import argparse
+import ast
 import dataclasses
 from typing import Any, TypeVar
 
 from protocol.command_line import duration, number, share
 from protocol.spec import MAX_ACTIONS, MAX_DIMENSIONS
 from sim_plant.faults import Faults
+from sim_plant.plant import Plant
 from sim_plant.server import HIGHEST_RATE, LOWEST_RATE
 from sim_plant.tasks import TaskOptions
 
@@ -21,6 +23,21 @@ def _bounds(text: str) -> tuple[int, tuple[float, float]]:
         return int(_dimension(index)), (low, high)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not DIMENSION=LOW:HIGH, such as 1=-3:3") from None
+
+
+def _argument(text: str) -> str:
+    name, equals, _ = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as g=9.81")
+    return text
+
+
+def _literal(text: str) -> Any:
+    """A Python literal, or true, false or none in any case. Anything else is a string."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
 
 
 def add_task_flags(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +56,10 @@ def add_task_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DIM",
         help="this dimension is an angle",
     )
+    add(
+        "--arg", type=_argument, action="append", default=[], metavar="NAME=VALUE",
+        help="a keyword argument for gym:ID or your factory",
+    )  # fmt: skip
     add("--endless", action="store_true", help="the plant has no episodes")
     add("--noise", type=share, default=0.0, metavar="SHARE", help="sensor noise, as a share of each range")
     add(
@@ -53,7 +74,13 @@ def add_task_flags(parser: argparse.ArgumentParser) -> None:
 def add_clock_and_fault_flags(parser: argparse.ArgumentParser, rate: float) -> None:
     clock = parser.add_argument_group("clock")
     add = clock.add_mutually_exclusive_group().add_argument
-    add("--rate", type=number(LOWEST_RATE, HIGHEST_RATE), default=rate, metavar="HZ", help="(%(default)g)")
+    parser.set_defaults(usual_rate=rate)
+    add(
+        "--rate",
+        type=number(LOWEST_RATE, HIGHEST_RATE),
+        metavar="HZ",
+        help=f"(a rig's own, or else {rate:g})",
+    )
     add("--lockstep", action="store_true", help="wait for each action, with no clock")
     clock.add_argument(
         "--watchdog", type=duration, default="100ms", metavar="TIME",
@@ -73,7 +100,14 @@ def _from_flags(kind: type[T], values: dict[str, Any]) -> T:
 
 
 def task_options(args: argparse.Namespace) -> TaskOptions:
-    return _from_flags(TaskOptions, vars(args) | {"bounds": dict(args.bounds), "wrap": tuple(args.wrap)})
+    arguments = {name: _literal(value) for name, _, value in (text.partition("=") for text in args.arg)}
+    parsed = {"bounds": dict(args.bounds), "wrap": tuple(args.wrap), "arguments": arguments}
+    return _from_flags(TaskOptions, vars(args) | parsed)
+
+
+def rate(args: argparse.Namespace, plant: Plant) -> float | None:
+    """In Hz, or None for lockstep."""
+    return None if args.lockstep else args.rate or getattr(plant, "default_rate", args.usual_rate)
 
 
 def faults(args: argparse.Namespace) -> Faults:

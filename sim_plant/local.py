@@ -22,7 +22,9 @@ class LocalLink(Link):
                 "with no clock and several copies at once; use controller demo"
             )
         self._device = PlantDevice(plant, seed, faults.noise)
-        self._session = PlantSession(self._device, 0.0, float, delay_ticks=faults.delay_ticks)
+        self._session = PlantSession(
+            self._device, 0.0, float, delay_ticks=faults.delay_ticks, step_seconds=self._device.step_seconds
+        )
         self._replies: deque[bytes] = deque()
         self._encode = Encoder().encode
         self._device.go_safe()

@@ -6,12 +6,16 @@ from typing import Any, Protocol
 from protocol.errors import TickwiseError
 from protocol.spec import Spec
 
+APPLIED = "applied_action"
+NOMINAL_STEP = 0.01
+"""The `step_seconds` of a simulation that has no time of its own."""
+
 
 class Plant(Protocol):
     """Gymnasium's `reset` and `step`, with a spec in place of spaces.
 
     A state is a sequence of numbers, or an integer where the spec has a state count. A plant may
-    also have `go_safe()`, `actuate(action)` and `fault`: see docs/own-plant.md.
+    also have `go_safe()`, `actuate(action)`, `fault` and `step_seconds`: see docs/own-plant.md.
     """
 
     spec: Spec
@@ -19,8 +23,8 @@ class Plant(Protocol):
     def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. The seed is given the first time only."""
 
-    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Returns the state, the reward, terminated, truncated and a dict of extras."""
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Takes an integer, or a float for each drive. Returns what Gymnasium's `step` does."""
 
 
 def blame(doing: str, error: Exception) -> TickwiseError:

@@ -1,5 +1,6 @@
 """The tick loop: a Python plant on a link."""
 
+import contextlib
 import gc
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +11,15 @@ from protocol.errors import BadMessage, PeerError, UsageError
 from protocol.links import DEFAULT_BAUD, Link, open_link
 from protocol.messages import Encoder, decode
 from protocol.plant_session import TICKING, WATCHDOG_SECONDS, PlantSession
-from protocol.spec import Spec
 from protocol.text import pace
 from protocol.waiting import Waiter
 from sim_plant.device import PlantDevice
+from sim_plant.exits import before_exit
 from sim_plant.faults import Faults, FaultyLink
-from sim_plant.shutdown import always_finally, never_suspended
+from sim_plant.guard import Guard, Halted
+from sim_plant.shutdown import always_finally
 from sim_plant.tasks import TaskOptions
+from sim_plant.tasks.environments import as_plant
 
 LOWEST_RATE, HIGHEST_RATE = 0.01, 100_000
 _STOP_POLL = 0.1
@@ -39,25 +42,30 @@ def serve(
 ) -> None:
     """Serve `plant` at `rate` ticks a second, or in lockstep, until `stop()` is true or Ctrl-C.
 
-    The plant is left safe on an error too, and on SIGTERM or a hang-up if this is the main thread.
+    The plant is left safe on an error too, and however the program ends, whichever thread this is.
     """
     if rate is not None and not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise UsageError(f"the rate must be from {LOWEST_RATE} to {HIGHEST_RATE:,} Hz, or None for lockstep")
-    if not isinstance(getattr(plant, "spec", None), Spec):
-        from sim_plant.tasks.spaces import as_plant
-
-        plant = as_plant(plant, type(plant).__name__, TaskOptions())
+    plant = as_plant(plant, type(plant).__name__, TaskOptions())
     device = PlantDevice(plant, seed, faults.noise)
     if faults.delay_ticks and not device.stepped:
         raise UsageError("--delay-ticks is for simulated plants; for one with actuate(), use --delay")
-    session = PlantSession(device, 1 / rate if rate else 0.0, clock, watchdog, faults.delay_ticks)
+    guard, period = Guard(device), 1 / rate if rate else 0.0
+    session = PlantSession(
+        guard, period, clock, watchdog, faults.delay_ticks, device.step_seconds, responsive=True
+    )
     device.go_safe()
     with open_link(link, listen=True, baud=baud, key=key, insecure=insecure) as line:
         say(f"{plant.spec.name} listens at {link}, {pace(rate)}")
         gc.freeze()  # A user's plant may make garbage, so collection stays on, but has little to look at.
         faulty = FaultyLink(line, faults, seed) if faults.touch_link else line
-        with never_suspended(), always_finally(gc.unfreeze), always_finally(session.release):
-            _tick_loop(session, faulty, spin, stop, say)
+        clean_up = contextlib.ExitStack()
+        with always_finally(clean_up.close):
+            clean_up.callback(gc.unfreeze)
+            clean_up.enter_context(before_exit(guard.halt))
+            clean_up.enter_context(guard.watching(session, faulty))
+            with contextlib.suppress(Halted):
+                _tick_loop(session, faulty, spin, lambda: guard.halted or stop(), say)
 
 
 def _tick_loop(
@@ -67,6 +75,9 @@ def _tick_loop(
     waiter.adapt(session.period)
     owner, owner_address, check_at = None, b"", 0.0
     while True:
+        if session.put_off:
+            with contextlib.suppress(BadMessage):
+                session.receive(session.put_off.pop())
         # The answer is expected just after its state went out, and otherwise the next event is the deadline.
         expected, until = session.sent_at, min(session.due, check_at)
         if session.period and session.phase == TICKING:

@@ -1,11 +1,12 @@
-"""Leaving a plant safe, whichever signal ends the program."""
+"""A clean-up that runs whole, whichever signal stops the main thread."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
 
-from protocol.command_line import say, stop_signals
+from protocol.command_line import stop_signals
+from sim_plant.exits import halt_all
 
 
 class _Stopped(BaseException):
@@ -26,7 +27,7 @@ def always_finally(clean_up: Callable[[], None]) -> Iterator[None]:
             raise _Stopped
 
     with contextlib.ExitStack() as stack:
-        stack.callback(lambda: signal.raise_signal(caught[0]) if caught else None)
+        stack.callback(_resend, caught)
         for number in stop_signals():
             stack.enter_context(_handling(number, on_stop))
         try:
@@ -39,12 +40,10 @@ def always_finally(clean_up: Callable[[], None]) -> Iterator[None]:
             clean_up()
 
 
-def never_suspended() -> contextlib.AbstractContextManager[None]:
-    if not hasattr(signal, "SIGTSTP"):
-        return contextlib.nullcontext()
-    return _handling(
-        signal.SIGTSTP, lambda *_: say("not suspending: the action would stay on, with no watchdog")
-    )
+def _resend(caught: list[int]) -> None:
+    if caught:
+        halt_all()  # Other threads may be serving plants too.
+        signal.raise_signal(caught[0])
 
 
 @contextlib.contextmanager

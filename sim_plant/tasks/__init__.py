@@ -4,6 +4,7 @@ import difflib
 import importlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from protocol.errors import UsageError
 from sim_plant.plant import Plant
@@ -15,6 +16,11 @@ TASKS = {
     "grid5": "grid:grid5",
     "grid10": "grid:grid10",
     "mini-maze": "grid:mini_maze",
+    "servo": "rigs:Servo",
+    "ball-beam": "rigs:BallBeam",
+    "heater": "rigs:Heater",
+    "flywheel": "rigs:Flywheel",
+    "furuta": "rigs:Furuta",
 }
 TASK_HELP = f"{', '.join(TASKS)}, a text map file, gym:ID, or file.py:factory"
 
@@ -28,6 +34,8 @@ class TaskOptions:
     levels: int | None = None
     wrap: tuple[int, ...] = ()
     endless: bool = False
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments of `--arg`."""
 
 
 def load_task(task: str, options: TaskOptions | None = None) -> Plant:
@@ -44,13 +52,17 @@ def load_task(task: str, options: TaskOptions | None = None) -> Plant:
         from sim_plant.tasks.environments import load_environment
 
         return load_environment(task, options)
-    if options != TaskOptions(options.slip):
-        raise UsageError("--bounds, --levels, --wrap and --endless are for gym:ID and file.py:factory tasks")
+    is_rig = TASKS.get(task, "").startswith("rigs:")
+    if options != TaskOptions(options.slip, levels=options.levels if is_rig else None):
+        raise UsageError(
+            "--arg, --bounds, --wrap and --endless are for gym:ID and file.py:factory tasks, "
+            "and --levels for those and the rigs"
+        )
     if task not in TASKS:
         from sim_plant.tasks.map_file import read_map
 
         return read_map(Path(task), options.slip)
     module, name = TASKS[task].split(":")
     factory = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    plant: Plant = factory(options.slip) if is_grid else factory()
+    plant: Plant = factory(options.slip) if is_grid else factory(options.levels) if is_rig else factory()
     return plant

@@ -1,133 +1,44 @@
-"""A plant from anything with Gymnasium's `reset`, `step` and spaces. Gymnasium itself is not needed."""
+"""A plant from anything with Gymnasium's `reset`, `step` and spaces."""
 
 import dataclasses
-import itertools
-import math
 from typing import Any
 
 import numpy as np
 
-from protocol.errors import UsageError
-from protocol.spec import MAX_ACTIONS, MAX_NAME_BYTES, Spec
-from sim_plant.plant import Plant
-from sim_plant.tasks import TaskOptions
+from protocol.command_line import say
+from protocol.errors import TickwiseError, UsageError
+from protocol.spec import MAX_NAME_BYTES, Spec
+from sim_plant.plant import APPLIED, NOMINAL_STEP
+from sim_plant.tasks import TaskOptions, wrappers
+from sim_plant.tasks.spaces import Actions, States
 
-_UNBOUNDED = 1e30  # Some environments write float32's largest number for infinity.
-
-
-def as_plant(environment: Any, name: str, options: TaskOptions) -> Plant:
-    """`environment` itself, if it has a Spec."""
-    if isinstance(getattr(environment, "spec", None), Spec):
-        if options != TaskOptions():
-            raise UsageError(f"{name} has a Spec of its own, so --bounds and the like don't apply")
-        return environment  # type: ignore[no-any-return]
-    for needed in ("reset", "step", "observation_space", "action_space"):
-        if not hasattr(environment, needed):
-            raise UsageError(f"{name} is not a plant: a {type(environment).__name__} has no {needed}")
-    return Environment(environment, name, options)
-
-
-def _counts(space: Any) -> tuple[list[int], list[int]] | None:
-    """The sizes and first values of the parts of a Discrete, MultiDiscrete or Tuple of them."""
-    if isinstance(getattr(space, "spaces", None), tuple):
-        parts = [_counts(part) for part in space.spaces]
-        if not all(parts):
-            return None
-        return [n for part in parts if part for n in part[0]], [n for part in parts if part for n in part[1]]
-    if hasattr(space, "nvec"):
-        sizes = np.ravel(space.nvec)
-    elif hasattr(space, "n") and not getattr(space, "shape", ()):
-        sizes = np.ravel(space.n)
-    else:
-        return None
-    return sizes.tolist(), (np.zeros_like(sizes) + np.ravel(getattr(space, "start", 0))).tolist()
-
-
-def _actions(space: Any, name: str, levels: int | None) -> list[Any]:
-    """What each action number stands for."""
-    if counts := _counts(space):
-        if levels:
-            raise UsageError(f"--levels splits a continuous action, and those of {name} are discrete")
-        axes: list[Any] = [range(first, first + size) for size, first in zip(*counts, strict=True)]
-    elif not hasattr(space, "low"):
-        raise UsageError(
-            f"{name} has the action space {space}; tickwise takes Discrete, MultiDiscrete or Box"
-        )
-    elif not levels:
-        raise UsageError(f"{name} has a continuous action; split it into levels by adding, say, --levels 3")
-    elif not np.all(np.abs([space.low, space.high]) < _UNBOUNDED):
-        raise UsageError(f"the action of {name} has no bounds, so it cannot be split into levels")
-    else:
-        axes = list(np.linspace(np.ravel(space.low), np.ravel(space.high), levels).T)
-    if (total := math.prod(map(len, axes))) > MAX_ACTIONS:
-        raise UsageError(f"{name} would have {total:,} actions, and the limit is {MAX_ACTIONS}")
-    if hasattr(space, "n"):
-        return list(axes[0])
-    dtype, shape = getattr(space, "dtype", None), getattr(space, "shape", None) or -1
-    return [np.array(values, dtype).reshape(shape) for values in itertools.product(*axes)]
-
-
-def _bounds(space: Any, name: str, given: dict[int, tuple[float, float]]) -> tuple[Any, Any]:
-    if not hasattr(space, "low"):
-        raise UsageError(f"{name} has the observation space {space}; tickwise takes Box or discrete spaces")
-    low, high = np.ravel(space.low).tolist(), np.ravel(space.high).tolist()
-    for index, pair in given.items():
-        if index >= len(low):
-            raise UsageError(f"--bounds names dimension {index}, and {name} has {len(low)}, counted from 0")
-        low[index], high[index] = pair
-    if missing := [i for i in range(len(low)) if max(-low[i], high[i]) >= _UNBOUNDED]:
-        flags = " ".join(f"--bounds {i}=LOW:HIGH" for i in missing[:8])
-        raise UsageError(
-            f"the state of {name} has no bounds in dimension {', '.join(map(str, missing[:8]))}. "
-            f"Add the range that it usually keeps to: {flags} (such as --bounds {missing[0]}=-3:3)"
-        )
-    return low, high
+_BOX2D_STEP = 1 / 50
 
 
 class Environment:
-    def __init__(self, environment: Any, name: str, options: TaskOptions) -> None:
+    """With `foreign`, it was not written for tickwise, so a `limits` or the like may mean something else."""
+
+    def __init__(self, environment: Any, name: str, options: TaskOptions, foreign: bool = False) -> None:
         self._environment = environment
-        self._layers = [environment]  # From the outermost wrapper inwards.
-        while getattr(layer := self._layers[-1], "unwrapped", layer) is not layer:
-            self._layers.append(layer.env)
-        self._actions = _actions(environment.action_space, name, options.levels)
-        self._counts = _counts(environment.observation_space)
+        self._layers = wrappers.layers_of(environment)
         name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-        if not self._counts:
-            low, high = _bounds(environment.observation_space, name, options.bounds)
-            spec = Spec(name, len(self._actions), low, high)
-        elif options.bounds:
-            raise UsageError(f"--bounds is for continuous states, and those of {name} are discrete")
-        else:
-            spec = Spec(name, len(self._actions), states=math.prod(self._counts[0]))
-        rewards = self._member("reward_range", None)
-        self.spec = dataclasses.replace(
-            spec,
-            episodic=bool(self._member("episodic", True)) and not options.endless,
-            wraps=options.wrap or self._member("wraps", ()),
-            reward_range=rewards if rewards is not None and np.isfinite(rewards).all() else None,
-            discount=self._member("discount", None),
-        )
+        self._states = States(environment.observation_space, name, options.bounds)
+        self._actions = Actions(environment.action_space, name, options.levels)
+        self.spec = self._make_spec(name, options)
+        for field in ("follows", "limits", "names", "units"):
+            try:
+                self.spec = dataclasses.replace(self.spec, **{field: self._declared(field)})
+            except UsageError as error:
+                if not foreign:
+                    raise
+                say(f"the `{field}` of {name} is not used, since {error}")
+        self.step_seconds = self._member("step_seconds", self._simulated_step())
         for method in ("go_safe", "close"):
             if own := self._member(method, None):
                 setattr(self, method, own)
-        if self._member("actuate", None):
-            self.actuate = self._actuate
-
-    def _member(self, name: str, default: Any) -> Any:
-        """That of the outermost layer that has one which is not None."""
-        found = (getattr(layer, name, None) for layer in self._layers)
-        return next((member for member in found if member is not None), default)
-
-    def _actuate(self, number: int) -> None:
-        """The action goes through each action wrapper, as it does on its way to `step`."""
-        action = self._actions[number]
-        for layer in self._layers:
-            if hasattr(layer, "actuate"):
-                layer.actuate(action)
-                return
-            if hasattr(layer, "action"):
-                action = layer.action(action)
+        self._actuator = wrappers.Actuator(self._layers) if self._member("actuate", None) else None
+        if actuator := self._actuator:
+            self.actuate = lambda action: actuator.actuate(action, self._actions.value(action))
 
     @property
     def fault(self) -> Any:
@@ -135,17 +46,49 @@ class Environment:
 
     def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
         observation, extras = self._environment.reset(seed=seed)
-        return self._state(observation), extras
+        return self._states.state(observation), extras
 
-    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, extras = self._environment.step(self._actions[action])
-        return self._state(observation), reward, terminated, truncated, extras
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        value = self._actions.value(action)
+        observation, reward, terminated, truncated, extras = (
+            self._actuator.step(action, value) if self._actuator else self._environment.step(value)
+        )
+        if extras and APPLIED in extras and self.spec.drives:
+            if wrappers.reports_inner_actions(self._layers):
+                raise TickwiseError(f"its {APPLIED} is in other units than the action space of its wrappers")
+            extras = {**extras, APPLIED: self._actions.drives_in(extras[APPLIED])}
+        return self._states.state(observation), reward, terminated, truncated, extras
 
-    def _state(self, observation: Any) -> Any:
-        values = np.ravel(observation).tolist()
-        if not self._counts:
-            return values
-        index = 0
-        for value, size, first in zip(values, *self._counts, strict=True):
-            index = index * size + value - first
-        return index
+    def _make_spec(self, name: str, options: TaskOptions) -> Spec:
+        rewards = self._member("reward_range", None)
+        return Spec(
+            name,
+            self._actions.count,
+            self._states.low,
+            self._states.high,
+            self._states.count,
+            episodic=bool(self._member("episodic", True)) and not options.endless,
+            wraps=options.wrap or self._member("wraps", ()),
+            reward_range=rewards if rewards is not None and np.isfinite(rewards).all() else None,
+            discount=self._member("discount", None),
+            drives=tuple(self._actions.drives),
+        )
+
+    def _declared(self, field: str) -> Any:
+        declared = self._member(field, ())
+        if field in ("names", "units") and isinstance(declared, list | tuple) and not self.spec.drives:
+            return declared[: self.spec.dimensions]  # The drives were split into levels.
+        return declared
+
+    def _simulated_step(self) -> float | None:
+        """Gymnasium's own environments are known to be simulations. Any other might be hardware."""
+        if not all(wrappers.is_gymnasiums(type(layer)) for layer in self._layers):
+            return None
+        inner = self._layers[-1]
+        usual = _BOX2D_STEP if ".box2d." in type(inner).__module__ else NOMINAL_STEP
+        return float(getattr(inner, "dt", getattr(inner, "tau", usual)))
+
+    def _member(self, name: str, default: Any) -> Any:
+        """That of the outermost layer that has one which is not None."""
+        found = (getattr(layer, name, None) for layer in self._layers)
+        return next((member for member in found if member is not None), default)

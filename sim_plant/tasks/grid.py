@@ -6,6 +6,7 @@ from typing import Any
 
 from protocol.errors import UsageError
 from protocol.spec import Spec
+from sim_plant.plant import NOMINAL_STEP
 
 START, GOAL, FLAG, WALL, FLOOR = "SGF#."
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))  # (row, column), each a quarter turn clockwise from the last.
@@ -18,6 +19,8 @@ class Grid:
     A state is `flags * len(cells) + cell`: `cell` counts the open cells in reading order, and bit i of
     `flags` says whether the i-th flag is held.
     """
+
+    step_seconds = NOMINAL_STEP
 
     def __init__(self, name: str, rows: Sequence[str], slip: float | None = None) -> None:
         self.rows, self.slip = tuple(rows), SLIP if slip is None else slip

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 from protocol.spec import Spec
+from sim_plant.plant import NOMINAL_STEP
 
 LEFT, GOAL, TOP_SPEED, STEP_LIMIT = -1.2, 0.5, 0.07, 500
 
 
 class MountainCar:
+    step_seconds = NOMINAL_STEP
     spec = Spec("mountain-car", 3, (LEFT, -TOP_SPEED), (GOAL, TOP_SPEED), reward_range=(-1, 0), discount=0.99)
 
     def reset(self, *, seed: int | None = None) -> tuple[Any, dict[str, Any]]:

@@ -5,6 +5,7 @@ import random
 from typing import Any
 
 from protocol.spec import Spec
+from sim_plant.plant import NOMINAL_STEP
 
 MOVES = ((0.05, 0.0), (0.0, -0.05), (-0.05, 0.0), (0.0, 0.05))
 PUDDLES = (((0.1, 0.75), (0.45, 0.75)), ((0.45, 0.4), (0.45, 0.8)))  # The ends of two centre lines.
@@ -20,6 +21,7 @@ def depth(x: float, y: float) -> float:
 
 
 class PuddleWorld:
+    step_seconds = NOMINAL_STEP
     spec = Spec("puddle-world", 4, (0, 0), (1, 1), reward_range=(-21, 0), discount=0.98)
 
     def __init__(self) -> None:
