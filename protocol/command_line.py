@@ -59,6 +59,11 @@ def add_link_flags(parser: argparse.ArgumentParser, what: str | None) -> None:
         group.add_argument(
             "--baud", type=number(50, 10**8, int), default=DEFAULT_BAUD, help="of a serial link (%(default)s)"
         )
+        group.add_argument(
+            "--no-dtr-rts", dest="dtr_rts", action="store_false",
+            help="open a serial port with DTR and RTS off, for a board that they hold in reset",
+        )  # fmt: skip
+    parser.set_defaults(dtr_rts=True)
     group.add_argument("--key", metavar="FILE", help="encrypt, and admit only peers with this key file")
     group.add_argument("--insecure", action="store_true", help="listen beyond this machine with no key")
 

@@ -36,5 +36,5 @@ def serve_task(args: argparse.Namespace, progress: Callable[[str], None]) -> Non
         serve(
             plant, args.link, flags.rate(args, plant), seed=args.seed, baud=args.baud,
             key=args.key, insecure=args.insecure, watchdog=args.watchdog, faults=flags.faults(args),
-            spin=args.spin, say=progress,
+            dtr_rts=args.dtr_rts, spin=args.spin, say=progress,
         )  # fmt: skip

@@ -34,6 +34,7 @@ def serve(
     baud: int = DEFAULT_BAUD,
     key: str | Path | None = None,
     insecure: bool = False,
+    dtr_rts: bool = True,
     watchdog: float = WATCHDOG_SECONDS,
     faults: Faults = Faults(),  # noqa: B008
     spin: str = "auto",
@@ -55,7 +56,7 @@ def serve(
         guard, period, clock, watchdog, faults.delay_ticks, device.step_seconds, responsive=True
     )
     device.go_safe()
-    with open_link(link, listen=True, baud=baud, key=key, insecure=insecure) as line:
+    with open_link(link, listen=True, baud=baud, key=key, insecure=insecure, dtr_rts=dtr_rts) as line:
         say(f"{plant.spec.name} listens at {link}, {pace(rate)}")
         gc.freeze()  # A user's plant may make garbage, so collection stays on, but has little to look at.
         faulty = FaultyLink(line, faults, seed) if faults.touch_link else line

@@ -17,6 +17,7 @@ def open_link(
     baud: int = DEFAULT_BAUD,
     key: str | Path | None = None,
     insecure: bool = False,
+    dtr_rts: bool = True,
 ) -> Link:
     """The plant's end if `listen`, else the controller's. A plant may also give `pty:PATH`."""
     if address.startswith(("tcp://", "ipc://")):
@@ -27,4 +28,4 @@ def open_link(
         raise UsageError(f"--key is for tcp:// and ipc:// links, and {address} is a serial port")
     from protocol.links.serial_line import SerialLink
 
-    return SerialLink(address, baud, listen)
+    return SerialLink(address, baud, listen, dtr_rts)

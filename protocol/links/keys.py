@@ -1,8 +1,11 @@
 """Key files: one CURVE secret that both ends hold."""
 
+import contextlib
 import os
 import secrets
+import threading
 from pathlib import Path
+from typing import Any
 
 import zmq
 from zmq.utils import z85
@@ -33,3 +36,23 @@ def read_key(path: str | Path) -> tuple[bytes, bytes]:
     if len(secret) != 32:
         raise UsageError(f"{path} is not a key file; make one with: controller keygen FILE")
     return zmq.curve_public(z85.encode(secret)), z85.encode(secret)
+
+
+def admit_only(context: zmq.Context[Any], public_key: bytes) -> None:
+    """Answer the context's authentication requests (ZeroMQ RFC 27) until it ends.
+
+    pyzmq's own authenticator needs an event loop of a kind that is not the default on Windows.
+    """
+    requests = context.socket(zmq.REP)
+    requests.linger = 0
+    requests.bind("inproc://zeromq.zap.01")
+    wanted = [b"CURVE", z85.decode(public_key)]
+
+    def answer() -> None:
+        with requests, contextlib.suppress(zmq.ContextTerminated):
+            while True:
+                version, request, _domain, _address, _identity, *credentials = requests.recv_multipart()
+                status = b"200" if credentials == wanted else b"400"
+                requests.send_multipart([version, request, status, b"", b"", b""])
+
+    threading.Thread(target=answer, name="tickwise keys", daemon=True).start()

@@ -2,16 +2,24 @@
 
 import contextlib
 import os
+import queue
+import re
+import socket
+import threading
 import time
 from pathlib import Path
 from select import select
 from typing import Protocol
+from urllib.parse import urlsplit
 
 import serial
 
 from protocol.errors import TickwiseError, UsageError
 
 _CHUNK = 4096
+_CONNECT_TIMEOUT = 2.0
+_MOST_UNSENT = 64
+_PTY = re.compile(r"/dev/(pts/|ttys)\d+")
 
 
 class Port(Protocol):
@@ -48,27 +56,77 @@ class Descriptor:
         self._cleanup.close()
 
 
+class Socket:
+    """`socket://HOST:PORT`, as served by a serial server or a board on a network."""
+
+    def __init__(self, address: str) -> None:
+        parts = urlsplit(address)
+        if not (parts.hostname and parts.port):
+            raise ValueError("it is not of the form socket://HOST:PORT")
+        try:
+            self._socket = socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT)
+        except OSError as error:  # With no errno, it is waited for like a port that is not plugged in.
+            raise OSError(str(error)) from None
+        self._socket.setblocking(False)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _CHUNK)  # Old messages are of no use.
+
+    def read(self, timeout: float) -> bytes:
+        if not select([self._socket], (), (), timeout)[0]:
+            return b""
+        if data := self._socket.recv(_CHUNK):
+            return data
+        raise OSError("the other end hung up")
+
+    def write(self, data: bytes) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._socket.send(data)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
 class Polled:
-    """A Windows port or a pyserial URL, which cannot be waited on."""
+    """A Windows port or a pyserial URL. It cannot be waited on, and its writes may block."""
 
     def __init__(self, port: serial.Serial) -> None:
         self._port = port
+        self._unsent: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write_all, name="tickwise writer", daemon=True)
+        self._writer.start()
 
     def read(self, timeout: float) -> bytes:
-        if not (data := self._port.read(_CHUNK)) and timeout:
+        data = b""
+        while len(data) < _CHUNK and (piece := self._port.read(_CHUNK)):  # rfc2217:// gives a byte a call.
+            data += piece
+        if not data and timeout:
             time.sleep(min(timeout, 0.0005))
         return data
 
     def write(self, data: bytes) -> None:
-        self._port.write(data)
+        if not self._writer.is_alive():
+            raise OSError("a write failed")
+        if self._unsent.qsize() < _MOST_UNSENT:
+            self._unsent.put(data)
 
     def close(self) -> None:
+        self._unsent.put(None)
+        self._writer.join(0.1)  # Long enough for a goodbye.
         self._port.close()
 
+    def _write_all(self) -> None:
+        with contextlib.suppress(OSError):
+            for data in iter(self._unsent.get, None):
+                self._port.write(data)
 
-def open_port(address: str, baud: int) -> Port:
+
+def open_port(address: str, baud: int, dtr_rts: bool = True) -> Port:
     try:
-        port = serial.serial_for_url(address, baud, timeout=0, exclusive=True)
+        if address.lower().startswith("socket://"):
+            return Socket(address)
+        port = serial.serial_for_url(address, baud, timeout=0, exclusive=True, do_not_open=True)
+        port.dtr = port.rts = dtr_rts
+        port.open()
     except (ValueError, OverflowError) as error:
         raise UsageError(f"cannot use {address} as a link: {error}") from None
     except Exception as error:  # termios.error, when the device goes while it is being set up, is no OSError.
@@ -83,11 +141,13 @@ def open_port(address: str, baud: int) -> Port:
 
 def make_pty(path: Path) -> Descriptor:
     """A new pseudo-terminal, whose other end a controller opens at `path`."""
+    if not hasattr(os, "openpty"):
+        raise UsageError("this system has no pseudo-terminals, which pty: and --serial need; use tcp://")
     import tty
 
     import filelock
 
-    if os.path.lexists(path) and not path.is_symlink():
+    if os.path.lexists(path) and not (path.is_symlink() and _PTY.fullmatch(os.readlink(path))):
         raise UsageError(f"cannot put a port at {path}: something else is there")
     if not path.parent.is_dir():
         raise UsageError(f"cannot put a port at {path}: there is no folder {path.parent}")

@@ -17,9 +17,10 @@ _REOPEN_EVERY = 0.1
 class SerialLink(Link):
     patience = 10.0
 
-    def __init__(self, address: str, baud: int, listen: bool) -> None:
+    def __init__(self, address: str, baud: int, listen: bool, dtr_rts: bool = True) -> None:
         super().__init__(address)
         self.baud: int = baud
+        self._dtr_rts = dtr_rts
         self.bytes_received = self.bytes_sent = 0
         self._deframer = Deframer()
         self.log = self._deframer.log
@@ -85,6 +86,8 @@ class SerialLink(Link):
             cause = (
                 f"{name} is open but silent; check the port, the wiring, the firmware and --baud {self.baud}"
             )
+            if self._dtr_rts:
+                cause += " (some ESP32 boards also need --no-dtr-rts)"
             if self._deframer.oversized and self._deframer.oversized == self.damaged:
                 cause = f"{name} sends noise, or messages over the limit of {MAX_MESSAGE_BYTES:,} bytes"
                 cause += f"; is its baud rate really {self.baud}? Set it with --baud"
@@ -122,7 +125,7 @@ class SerialLink(Link):
     def _open(self) -> bool:
         if time.monotonic() >= self._reopen_at:
             try:
-                self._port = open_port(self.name, self.baud)
+                self._port = open_port(self.name, self.baud, self._dtr_rts)
             except OSError as error:
                 self._lose(error)
         return self._port is not None

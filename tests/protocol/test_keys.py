@@ -1,5 +1,6 @@
 """Safe by default between machines. The two hosts here are network namespaces that the test makes."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -12,12 +13,15 @@ import numpy as np
 import pytest
 import zmq
 
-from protocol.errors import UsageError
+from protocol.connection import Connection
+from protocol.errors import PeerError, UsageError
 from protocol.links import open_link
 from protocol.links.endpoint import listening_address
 from protocol.links.keys import read_key, write_key
 from protocol.messages import Open, encode
-from tests.helpers import Background, controller, free_address, need, start_plant, start_run
+from sim_plant.tasks.loop import Loop
+from tests.helpers import Background, controller, need, start_plant, start_run
+from tests.sim_plant.driving import connected, free_address, served
 
 
 @pytest.fixture
@@ -61,12 +65,16 @@ def test_both_commands_keep_that_rule():
 @pytest.mark.parametrize(("plant_has", "ours"), [(True, None), (True, "other"), (False, "other")])
 def test_a_wrong_or_missing_key_gives_a_message(plant_has, ours, key, tmp_path):
     write_key(tmp_path / "other")
-    with start_plant("loop", link := free_address(), *(["--key", key] * plant_has)) as plant:
-        words = ["--key", tmp_path / "other"] if ours else []
-        assert (
-            "key" in controller("run", "--link", link, *words, status=1, timeout=30).stderr.splitlines()[-1]
-        )
-    assert "connected" not in plant.said
+    with open_link(address := free_address(), listen=True, key=key if plant_has else None) as plant:
+        with open_link(address, key=ours and tmp_path / ours) as link, pytest.raises(PeerError, match="key"):
+            Connection(link).greet(patience=30)
+        assert plant.receive(0.0) is None
+
+
+def test_a_key_needs_no_event_loop(key, monkeypatch):
+    monkeypatch.delattr(asyncio, "new_event_loop")
+    with served(Loop(), key=key) as address, connected(address, key=key) as connection:
+        assert connection.session.spec.name == "loop"
 
 
 def test_the_public_half_of_the_key_is_not_enough(key):
