@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from controller.learners import LEARNERS, make_learner
 from protocol.spec import Spec
@@ -22,7 +23,9 @@ def save_learner(learner: Learner, path: str | Path) -> None:
         checkpoint.save_learner(learner, path)
 
 
-def load_learner(path: str | Path) -> Learner:
-    from controller.storage import checkpoint
+def load_learner(path: str | Path, best: bool = False, settings: Mapping[str, Any] | None = None) -> Learner:
+    """The newest in a checkpoint, or else the best. `settings` are those that a resumed run may change."""
+    from controller.storage.checkpoint import Checkpoint
 
-    return checkpoint.load_learner(path)
+    saved = Checkpoint.read(path)
+    return (saved.best() if best else saved).build(settings)

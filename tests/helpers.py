@@ -1,6 +1,7 @@
 """Running the commands as a user would."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from controller import cli
 from controller.learners import learner_class
 from controller.runtime.demo import free_address
 from controller.storage.checkpoint import Checkpoint
+from protocol.errors import TickwiseError
 from sim_plant import load_task
 
 
@@ -43,6 +46,25 @@ def summary_of(*words, **options):
 def run(link, *words, **options):
     """The summary of `controller run`."""
     return summary_of("run", "--link", link, "--telemetry", "off", *words, **options)
+
+
+def inline(*words, status=0):
+    """As `controller`, but in this process, which spares a second or more of loading the learner."""
+    printed, said = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(said):
+        try:
+            code = cli.dispatch(cli.parse(list(map(str, words)))) or 0
+        except TickwiseError as error:
+            code = said.write(f"controller: {error}\n") and error.status
+        except SystemExit as exit:
+            code = exit.code
+    assert code == status, printed.getvalue() + said.getvalue()
+    return subprocess.CompletedProcess(words, code, printed.getvalue(), said.getvalue())
+
+
+def inline_summary(*words, status=0):
+    quiet = ("--telemetry", "off") * (words[0] in ("run", "demo"))
+    return json.loads(inline(words[0], *quiet, *words[1:], "--json", status=status).stdout)
 
 
 def wait_until(condition, timeout=60):

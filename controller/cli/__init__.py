@@ -23,7 +23,7 @@ COMMANDS = {
 }
 
 
-def main() -> None:
+def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "controller",
         description="A controller that learns on a real plant, in real time and in fixed memory.",
@@ -32,16 +32,24 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        if sys.argv[1:2] == [name]:
-            module = importlib.import_module(f"controller.cli.{name}")
-            module.add_arguments(command)
-    args = parser.parse_args()
-    if args.version:
-        from importlib.metadata import version
-
-        print(f"tickwise {version('tickwise')}")
-    elif args.command:
-        run_command("controller", lambda: module.main(args))
-    else:
+        if words[:1] == [name]:
+            importlib.import_module(f"{__name__}.{name}").add_arguments(command)
+    args = parser.parse_args(words)
+    if not (args.version or args.command):
         parser.print_help(sys.stderr)
         sys.exit(2)
+    return args
+
+
+def dispatch(args: argparse.Namespace) -> int | None:
+    if not args.version:
+        return importlib.import_module(f"{__name__}.{args.command}").main(args)  # type: ignore[no-any-return]
+    from importlib.metadata import version
+
+    print(f"tickwise {version('tickwise')}")
+    return 0
+
+
+def main() -> None:
+    args = parse(sys.argv[1:])
+    run_command("controller", lambda: dispatch(args))

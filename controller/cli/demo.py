@@ -8,9 +8,6 @@ from protocol.links import DEFAULT_BAUD
 from sim_plant import flags
 from sim_plant.tasks import TASK_HELP
 
-# With no limit given, the demo ends at whichever comes first. The default learner needs fewer episodes.
-EPISODES, DEFAULT_LEARNERS_EPISODES, STEPS = 100, 40, 20_000
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", nargs="?", default="mountain-car", help=f"{TASK_HELP} (%(default)s)")
@@ -30,12 +27,10 @@ def main(args: argparse.Namespace) -> int:
     from controller.runtime.demo import free_address, plant_process
 
     with tempfile.TemporaryDirectory() as folder:
-        args.link, args.baud, args.autosave = free_address(), DEFAULT_BAUD, False
+        args.link, args.baud, args.autosave, args.demo = free_address(), DEFAULT_BAUD, False, True
         plant = vars(args) | {"cpu": args.plant_cpu}
         if args.serial:
             args.link, args.baud = f"{folder}/port", 12_000_000  # A pty has no wire to be too slow.
             plant |= {"link": f"pty:{args.link}", "key": None}
-        if not (args.episodes or args.steps):
-            args.steps, args.enough_episodes = STEPS, EPISODES if args.learner else DEFAULT_LEARNERS_EPISODES
         with plant_process(plant) as check_plant:
             return run.main(args, check_plant)

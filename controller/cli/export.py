@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-from controller.storage.outputs import refuse_to_destroy
+from controller.cli.flags import add_set_flag
+from controller.storage.outputs import POLICY, check_replaceable
+from protocol.command_line import say
 
 UNO_FLASH_BYTES = 32_256
 
@@ -14,14 +16,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prefix", default="policy", metavar="NAME", help="of every name in the header (%(default)s)"
     )
+    parser.add_argument("--best", action="store_true", help="the checkpoint's best policy, not its newest")
+    add_set_flag(parser.add_argument)
 
 
 def main(args: argparse.Namespace) -> None:
     from controller.export import export_policy
-    from controller.storage.checkpoint import load_learner
+    from controller.runtime.judge import standing
+    from controller.storage.checkpoint import Checkpoint
 
-    refuse_to_destroy(args.output)
-    header = export_policy(load_learner(args.checkpoint), args.prefix)
+    check_replaceable(args.output, POLICY)
+    saved = Checkpoint.read(args.checkpoint)
+    if not args.best and (best := standing(saved.history)) and best["newest_is_worse"]:
+        say(f"the newest policy in {saved.name} is clearly worse than its best, which --best picks")
+    learner = (saved.best() if args.best else saved).build(dict(args.set))
+    header = export_policy(learner, args.prefix)
     args.output.write_text(header.text, encoding="ascii")
     print(f"{args.output}: {header.signature}, with {header.table_bytes:,} bytes of tables")
     if header.table_bytes > UNO_FLASH_BYTES:

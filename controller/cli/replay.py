@@ -1,15 +1,22 @@
 """`controller replay`."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from controller.cli.flags import add_learner_flags
+from controller.cli.flags import add_learner_flags, add_limit_flags
 from controller.display.lines import closing_summary
-from controller.storage.outputs import refuse_to_overwrite
+from controller.runtime.options import check_episode_limit
+from controller.storage.outputs import check_distinct, check_new
 from protocol.command_line import say
 from protocol.errors import UsageError
+
+if TYPE_CHECKING:
+    from controller.storage.recording import Recording
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,34 +26,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--csv", type=Path, metavar="FILE", help="write the ticks to this new file, or - to print"
     )
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+    add_limit_flags(parser)
     add_learner_flags(parser)
+
+
+def _convert(recording: Recording, path: Path) -> None:
+    from controller.storage.recording_csv import write_csv
+
+    if str(path) == "-":
+        return write_csv(recording, sys.stdout)
+    file = open(path, "x", encoding="utf-8", newline="")  # noqa: SIM115
+    try:
+        with file:
+            write_csv(recording, file)
+    except BaseException:
+        path.unlink()  # Half a table would pass for a whole one.
+        raise
+    return say(f"wrote {path}")
+
+
+def _replay(recording: Recording, args: argparse.Namespace) -> None:
+    from controller.storage.checkpoint import save_learner
+    from controller.storage.locations import claim
+    from controller.storage.replay import replay
+
+    learner, history, summary, best = replay(recording, args.learner, dict(args.set), args.seed)
+    if args.checkpoint:
+        with claim(args.checkpoint):
+            check_new(args.checkpoint)
+            save_learner(learner, args.checkpoint, history, best)
+    summary["checkpoint"] = args.checkpoint and str(args.checkpoint)
+    print(json.dumps(summary) if args.json else closing_summary(summary))
+    if differing := summary["differing_choices"]:
+        cause = "records are missing" if recording.damaged_records else "it had another release or processor"
+        say(f"{differing:,} choices differ from the run's, since {cause}")
 
 
 def main(args: argparse.Namespace) -> None:
     from controller.storage.recording import Recording
 
-    recording, learns = Recording(args.recording), args.checkpoint or args.learner or args.set or args.json
-    printed = str(args.csv) == "-"
+    recording = Recording(args.recording, args.episodes, args.steps)
+    check_episode_limit(args.episodes, recording.start.spec)
+    learns, printed = args.checkpoint or args.learner or args.set or args.json, str(args.csv) == "-"
     if printed and learns:
         raise UsageError("--csv - takes all of standard output, so give it alone")
+    check_distinct({"--csv": args.csv, "--checkpoint": args.checkpoint})
     for path in filter(None, (args.checkpoint, None if printed else args.csv)):
-        refuse_to_overwrite(path)
-    if printed:
-        recording.write_csv(sys.stdout)
-    elif args.csv:
-        with open(args.csv, "x", newline="") as file:
-            recording.write_csv(file)
-        say(f"wrote {args.csv}")
+        check_new(path)
+    if args.csv:
+        _convert(recording, args.csv)
     if learns or not args.csv:
-        from controller.storage.checkpoint import save_learner
-        from controller.storage.replay import replay
-
-        learner, history, summary = replay(recording, args.learner, dict(args.set), args.seed)
-        if args.checkpoint:
-            save_learner(learner, args.checkpoint, history)
-        summary["checkpoint"] = args.checkpoint and str(args.checkpoint)
-        print(json.dumps(summary) if args.json else closing_summary(summary))
-        if differing := summary["differing_choices"]:
-            say(f"{differing:,} choices differ from the run's; it had another release or kind of processor")
+        _replay(recording, args)
+    if damaged := recording.damaged_records:
+        say(
+            f"damaged records that were left out: {damaged:,}; the episodes that held them count as cut short"
+        )
     if recording.unread_bytes:
         say(f"the recording's last {recording.unread_bytes:,} bytes are cut or damaged, and were left out")

@@ -32,6 +32,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint", metavar="FILE", help="save here, and resume from it if it exists")
     add("--init-from", metavar="FILE", help="start from this checkpoint, and leave it as it is")
     add("--frozen", action="store_true", help="run that checkpoint's greedy policy, and learn nothing")
+    add("--best", action="store_true", help="with --frozen or --init-from: its best policy, not its newest")
+    add("--any-rate", action="store_true", help="use a policy though it was learned at another step time")
     add("--save-every", type=duration, default="2s", metavar="TIME", help="(%(default)s)")
     add("--no-save", dest="autosave", action="store_false", help="with no --checkpoint, save nothing")
     add("--record", metavar="FILE", help="keep every tick in this new file")

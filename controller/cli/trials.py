@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from controller.cli.flags import add_learner_flags, add_limit_flags
 from controller.metrics.summary import Summary
-from controller.storage.outputs import refuse_to_destroy
+from controller.storage.outputs import CURVES, check_replaceable
 from protocol import command_line
 from protocol.errors import UsageError
 from protocol.text import plain
@@ -55,14 +55,14 @@ def _settings_for(name: str | None, given: list[tuple[str, str]], names: list[An
 
 
 def _print_comparison(groups: list[Group]) -> None:
-    from controller.report.tables import NOTE, comparison
+    from controller.report.tables import NOTE, comparison, troubles
 
     rows = comparison(groups)
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     print(plain(groups[0].spec.name))
     for label, *cells in rows:
         print(label.ljust(first), *map(str.rjust, cells, widths), sep="   ")
-    print(NOTE)
+    print(NOTE, *troubles(groups), sep="\n")
 
 
 def _show(summaries: list[Summary], args: argparse.Namespace) -> None:
@@ -89,7 +89,7 @@ def main(args: argparse.Namespace) -> None:
     if args.csv and (args.csv.is_dir() or not args.csv.parent.is_dir()):
         raise UsageError(f"--csv needs a file in a folder that exists, and {args.csv} is not one")
     if args.csv:
-        refuse_to_destroy(args.csv)
+        check_replaceable(args.csv, CURVES)
     common = args.episodes, args.steps, flags.task_options(args), flags.faults(args), args.evaluate
     trials = [
         Trial(args.task, name, _settings_for(name, args.set, names), args.seed + i, *common, maps=i == 0)

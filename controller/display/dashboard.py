@@ -5,8 +5,9 @@ from typing import Any
 
 from rich.text import Text
 
-from controller.display.units import microseconds, pace, reward, share_of
-from protocol.text import plain
+from controller.display.units import microseconds, reward, share_of
+from controller.metrics.summary import title
+from protocol.text import pace, plain
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _MARGIN = 12
@@ -35,11 +36,12 @@ def _learning(view: dict[str, Any], width: int, height: int) -> Iterator[Text]:
     unit = "episode" if view["plant"]["episodic"] else "window"
     limit = f" of {view['episode_limit']:,}" if view["episode_limit"] else ""
     recent = "" if view["recent_return"] is None else f"; recent mean {reward(view['recent_return'])}"
-    yield Text.assemble((f"Return by {unit}", "bold"), f"  {view['episode']:,}{limit} done{recent}")
+    cut = f", and {view['cut']:,} cut short" if view.get("cut") else ""
+    yield Text.assemble((f"Return by {unit}", "bold"), f"  {view['episode']:,}{limit} done{cut}{recent}")
     if view["curve"]:
         yield from _chart(view["curve"], width - _MARGIN, height)
     else:
-        yield from [Text(f"{'│':>{_MARGIN}}", "dim")] * height
+        yield from (Text(f"{'│':>{_MARGIN}}", "dim") for _ in range(height))
 
 
 def _timing(view: dict[str, Any], bar_width: int) -> Iterator[Text]:
@@ -63,30 +65,32 @@ def _timing(view: dict[str, Any], bar_width: int) -> Iterator[Text]:
             yield line
 
 
-def dashboard(view: dict[str, Any], width: int, height: int) -> Text:
-    width, link = min(max(width, 40), 112), plain(view["link"])
-    bar_width = max(min(width - 48, 28), 4)
+def _lines(view: dict[str, Any], width: int, height: int) -> Iterator[Text]:
+    link, bar_width = plain(view["link"]), max(min(width - 48, 28), 4)
     colour = {"up": "green", "resetting": "green", "closed": "yellow"}.get(link, "red")
-    title = Text.assemble(
-        (plain(view["learner"]), "bold"), " on ", (plain(view["plant"]["name"]), "bold"),
-        f" {pace(view['rate_hz'])}   link ", (link, f"bold {colour}"), (f"   {view['seconds']:.0f} s", "dim"),
+    yield Text.assemble(
+        (plain(title(view["learner"], view.get("mode", "learning"))), "bold"), " on ",
+        (plain(view["plant"]["name"]), "bold"), f" {pace(view['rate_hz'])}   link ", (link, f"bold {colour}"),
+        (f"   {view['seconds']:.0f} s", "dim"),
     )  # fmt: skip
+    yield Text()
+    yield from _learning(view, width, min(max(height - 13, 2), 10))
+    yield Text()
+    yield from _timing(view, bar_width)
+    yield Text()
     counts = f"{view['ticks']:,}; missed {share_of(view['missed'], view['ticks'])}"
     counts += f", rejected {view['rejected']:,}, reconnects {view['reconnects']:,}"
-    lines = [
-        title,
-        Text(),
-        *_learning(view, width, min(max(height - 13, 2), 10)),
-        Text(),
-        *_timing(view, bar_width),
-    ]
-    lines += [Text(), Text(f"{'ticks':<{_MARGIN}}{counts}")]
+    yield Text(f"{'ticks':<{_MARGIN}}{counts}")
     if capacity := view["dictionary_capacity"]:
         fill = f"{view['dictionary_size']:,} of {capacity:,} points"
-        lines.append(
-            Text(f"{'dictionary':<{_MARGIN}}{fill:<29}")
-            + _bar(view["dictionary_size"] / capacity, bar_width, "cyan")
+        yield Text(f"{'dictionary':<{_MARGIN}}{fill:<29}") + _bar(
+            view["dictionary_size"] / capacity, bar_width, "cyan"
         )
-    for line in lines:
+
+
+def dashboard(view: dict[str, Any], width: int, height: int) -> Iterator[Text]:
+    """Its lines, each made as it is asked for."""
+    width = min(max(width, 40), 112)
+    for line in _lines(view, width, height):
         line.truncate(width)
-    return Text("\n").join(lines)
+        yield line

@@ -1,10 +1,12 @@
 """A run in plain lines: its progress, and its closing summary."""
 
 import statistics
+from collections.abc import Iterator
 from typing import Any
 
-from controller.display.units import microseconds, pace, reward, share_of
-from controller.metrics.summary import Summary
+from controller.display.units import microseconds, reward, share_of
+from controller.metrics.summary import Summary, title
+from protocol.text import pace
 
 
 def progress_line(view: dict[str, Any]) -> str:
@@ -12,6 +14,8 @@ def progress_line(view: dict[str, Any]) -> str:
     if view["recent_return"] is not None:
         unit = "episode" if view["plant"]["episodic"] else "window"
         parts += [f"{unit} {view['episode']:,}", f"recent return {reward(view['recent_return'])}"]
+    if view.get("cut"):
+        parts.append(f"{view['cut']:,} cut short")
     parts.append(f"missed {view['missed']:,}")
     if view["step_us"]:
         parts.append(f"step p99 {microseconds(view['step_us']['p99'])}")
@@ -24,50 +28,77 @@ def _times(figures: dict[str, float]) -> str:
     return ", ".join(f"{name} {microseconds(value)}" for name, value in figures.items())
 
 
+def _unit(summary: Summary) -> str:
+    return "episode" if summary["windows"] is None else "window"
+
+
 def _curve(summary: Summary) -> str:
-    entries, unit = (
-        (summary["episodes"], "episode") if summary["windows"] is None else (summary["windows"], "window")
-    )
-    returns = [entry["return"] for entry in entries]
+    unit = _unit(summary)
+    returns = [entry["return"] for entry in summary[f"{unit}s"] if "cut" not in entry]
+    count = f"{len(returns):,} {unit}{'s' * (len(returns) != 1)}"
+    if summary["cut"]:
+        count += f", and {summary['cut']:,} cut short"
     if len(returns) < 2:
-        return (
-            f"{len(returns)} {unit}{'' if returns else 's'}; total reward {reward(summary['total_reward'])}"
-        )
+        return f"{count}; total reward {reward(summary['total_reward'])}"
     n = min(10, len(returns) // 2)
     first, last = (reward(statistics.fmean(part)) for part in (returns[:n], returns[-n:]))
-    return f"{len(returns):,} {unit}s; mean return {first} in the first {n}, and {last} in the last {n}"
+    return f"{count}; mean return {first} in the first {n}, and {last} in the last {n}"
 
 
-def closing_summary(summary: Summary) -> str:
-    s = summary
-    rows = {
-        "learning": _curve(s),
-        "ticks": f"{s['ticks']:,} in {s['seconds']:.1f} s; {share_of(s['missed'], s['ticks'])} missed",
-    }
+def _learning_rows(s: Summary) -> Iterator[tuple[str, str]]:
+    yield "returns" if "frozen" in s["mode"] else "learning", _curve(s)
+    if best := s.get("best"):
+        kept = f"episode {best['episodes']:,}" if _unit(s) == "episode" else f"step {best['ticks']:,}"
+        yield "best policy", f"kept after {kept}, with a mean return of {reward(best['return'])}"
+        if best["newest_is_worse"]:
+            newest = reward(best["newest_return"])
+            yield "newest policy", f"clearly worse, at {newest}; --best picks the best"
+    if changes := s.get("plant_changes"):
+        yield "plant changes", f"{changes:,} noticed"
+    if s.get("dictionary_capacity"):
+        yield "dictionary", f"{s['dictionary_size']:,} of {s['dictionary_capacity']:,} points"
+
+
+def _timing_rows(s: Summary) -> Iterator[tuple[str, str]]:
+    yield "ticks", f"{s['ticks']:,} in {s['seconds']:.1f} s; {share_of(s['missed'], s['ticks'])} missed"
     if s["step_us"]:
-        rows["step"] = _times(s["step_us"])
+        yield "step", _times(s["step_us"])
     if s["round_trip_us"] and s["choose_us"]:
         trip, choose = s["round_trip_us"]["p50"], s["choose_us"]["p50"]
-        rows["round trip"] = _times(s["round_trip_us"])
-        rows["of its median"] = (
-            f"{microseconds(max(trip - choose, 0))} is the link, {microseconds(choose)} compute"
+        yield "round trip", _times(s["round_trip_us"])
+        yield (
+            "of its median",
+            f"{microseconds(max(trip - choose, 0))} is the link, {microseconds(choose)} compute",
         )
     if s["jitter_us"]:
-        rows["tick jitter"] = _times(s["jitter_us"])
-    if s["dictionary_capacity"]:
-        rows["dictionary"] = f"{s['dictionary_size']:,} of {s['dictionary_capacity']:,} points"
+        yield "tick jitter", _times(s["jitter_us"])
+
+
+def _trouble_rows(s: Summary) -> Iterator[tuple[str, str]]:
     troubles = {
         "rejected messages": s["rejected"],
         "lost states": s["lost"],
         "reconnects": s["reconnects"],
         "watchdog stops": s["watchdog_stops"],
-        "transitions shed": s["shed"],
+        "transitions shed": s.get("shed"),
         "steps stalled by the machine": s["stalls"]["controller"],
         "plant ticks stalled": s["stalls"]["plant"],
     }
     if any(troubles.values()):
-        rows["troubles"] = ", ".join(f"{name}: {n:,}" for name, n in troubles.items() if n)
+        yield "troubles", ", ".join(f"{name}: {n:,}" for name, n in troubles.items() if n)
+    if s["lost"]:
+        yield "rewards", "those that were lost, or not valid, are left out of every return"
+
+
+def closing_summary(summary: Summary) -> str:
+    s, before = summary, []
+    heading = f"{title(s['learner'], s['mode'])} on {s['plant']['name']}"
+    if recorded := s.get("recorded"):
+        before = ["The recorded run:", closing_summary(recorded)]
+        rows = [("learning", f"from those {s['ticks']:,} steps; --frozen on the plant shows what it earns")]
+    else:
+        heading += f", {pace(s['rate_hz'])}"
+        rows = [*_learning_rows(s), *_timing_rows(s), *_trouble_rows(s)]
     if s.get("checkpoint"):
-        rows["saved to"] = s["checkpoint"]
-    title = f"{s['learner']} on {s['plant']['name']}, {pace(s['rate_hz'])}"
-    return "\n".join([title, *(f"  {name:<15}{text}" for name, text in rows.items())])
+        rows.append(("saved to", s["checkpoint"]))
+    return "\n".join([*before, heading, *(f"  {name:<15}{text}" for name, text in rows)])

@@ -4,11 +4,12 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TextIO
 
 from rich.console import Console
 from rich.live import Live
+from rich.segment import Segment, Segments
 
 from controller.display.dashboard import dashboard
 from controller.display.lines import progress_line
@@ -19,9 +20,11 @@ _LINE_EVERY = 2.0
 class Progress:
     """It writes from a thread of its own, so a paused terminal or a full pipe holds nothing up."""
 
-    def __init__(self, enabled: bool, file: TextIO | None = None) -> None:
-        """If it is not `enabled`, only notes are written."""
-        self._enabled = enabled
+    def __init__(
+        self, enabled: bool, file: TextIO | None = None, pause: Callable[[], None] = lambda: None
+    ) -> None:
+        """If it is not `enabled`, only notes are written. `pause` is called between a picture's lines."""
+        self._enabled, self._pause = enabled, pause
         self._console = Console(stderr=True, file=file, markup=False, highlight=False, emoji=False)
         self._view: dict[str, Any] | None = None
         self._notes: deque[str] = deque(maxlen=200)
@@ -64,9 +67,16 @@ class Progress:
                 while self._notes:
                     console.print(self._notes.popleft(), soft_wrap=True)
                 if self._view and live:
-                    picture = dashboard(self._view, console.width, console.height)
-                    picture.plain = picture.plain.encode(console.encoding, "replace").decode(console.encoding)
-                    live.update(picture, refresh=True)
+                    live.update(Segments(self._picture(self._view)), refresh=True)
                 elif self._view and time.monotonic() >= line_at:
                     line_at = time.monotonic() + _LINE_EVERY
+                    self._pause()
                     console.out(progress_line(self._view))
+
+    def _picture(self, view: dict[str, Any]) -> Iterator[Segment]:
+        console = self._console
+        for line in dashboard(view, console.width, console.height):
+            self._pause()
+            line.plain = line.plain.encode(console.encoding, "replace").decode(console.encoding)
+            yield from line.render(console, end="\n")
+        self._pause()

@@ -1,92 +1,111 @@
 """The learning curve: returns by episode, or by window of steps on a plant with no episodes."""
 
 import struct
-import tempfile
 from collections import deque
 from typing import Any
 
 import numpy as np
 
 from controller.numerics.memory import Array
-from protocol.controller_session import UNREAD
+from controller.runtime.journal import CUT
 from protocol.messages import FIRST, LAST, TERMINATED
 
 WINDOW = 100
-"""On a plant with no episodes, ε decays and the learning curve is cut every this many steps."""
+"""On a plant with no episodes, ε decays and the learning curve gains a point every this many steps."""
+CURVE = np.dtype(
+    [("steps", "i8"), ("return", "f8"), ("lost", "i8"), ("cut", "?"), ("in_episode", "?"), ("entries", "i8")]
+)
+"""The entry that is under way, and how many came before it."""
+ENTRY = struct.Struct("<qdq??")
 _OUTLINE_POINTS = 256
-_ENTRY = struct.Struct("<qd?q")
 
 
 def running_sum(start: float, values: Array) -> float:
-    """Adds in order, so the result doesn't depend on how the values were cut into batches."""
+    """Adds in order, so the result doesn't depend on how the values were split into batches."""
     return float(np.concatenate(([start], values)).cumsum()[-1])
 
 
-def _entry(steps: int, total: float, terminated: bool, lost: int) -> dict[str, Any]:
-    return {"steps": steps, "return": total, "terminated": terminated} | ({"lost": lost} if lost else {})
+def entries_of(packed: bytes | bytearray) -> list[dict[str, Any]]:
+    """As the summary lists them."""
+    return [
+        {"steps": steps, "return": total, "terminated": terminated}
+        | ({"lost": lost} if lost else {})
+        | ({"cut": True} if cut else {})
+        for steps, total, lost, terminated, cut in ENTRY.iter_unpack(packed)
+    ]
 
 
 class Curve:
-    """Memory holds only an outline of bounded size. The full list spills to a temporary file."""
+    """Splits rows into entries. All that it remembers is in `state`, a record of the type CURVE."""
 
-    def __init__(self, episodic: bool) -> None:
-        self.episodic = episodic
-        self.count = 0
-        self.recent: deque[dict[str, Any]] = deque(maxlen=10)
-        self.stride = 1
-        """How many entries each point of the outline averages."""
-        self._sums: list[float] = []
-        self._file = tempfile.SpooledTemporaryFile(1 << 16)  # noqa: SIM115
-        self._steps, self._return, self._lost = 0, 0.0, 0
+    def __init__(self, episodic: bool, state: Array) -> None:
+        self.episodic, self._state = episodic, state
 
-    def add(self, flags: Array, steps: Array, rewards: Array) -> list[dict[str, Any]]:
-        """Returns the entries that these rows complete."""
+    def add(self, flags: Array, steps: Array, rewards: Array, lost: Array) -> bytes:
+        """Returns the entries that these rows complete, packed."""
+        state, entries = self._state, []
+        # An episode that begins with no end to the one before: a fault or a lost link cut that one short.
+        abrupt = (flags & FIRST > 0) & np.concatenate(([state["in_episode"]], flags[:-1] & LAST == 0))
         if self.episodic:
-            cuts = np.flatnonzero(flags & (FIRST | LAST))
+            stops = np.flatnonzero(abrupt | (flags & LAST > 0))
         else:
-            windows = (self._steps + np.cumsum(steps)) // WINDOW
-            cuts = np.flatnonzero(np.diff(windows, prepend=0))
-        ended, start, read = [], 0, steps * (flags & UNREAD == 0)
-        for end in (*(cuts + 1).tolist(), None):
-            self._steps += (taken := int(steps[start:end].sum()))
-            self._lost += taken - int(np.count_nonzero(read[start:end]))
-            self._return = running_sum(self._return, rewards[start:end])
-            if end is None:
-                break
-            if not self.episodic or flags[end - 1] & LAST:
-                ended.append(self._append(bool(flags[end - 1] & TERMINATED)))
-            self._steps = 0 if self.episodic else self._steps % WINDOW
-            self._return, self._lost, start = 0.0, 0, end
-        return ended
+            stops = np.flatnonzero(np.diff((state["steps"] + np.cumsum(steps)) // WINDOW, prepend=0))
+        start, cut = 0, abrupt | (flags & CUT > 0)
+        for end in (*(stops + 1).tolist(), None):
+            state["steps"] += steps[start:end].sum()
+            state["return"] = running_sum(float(state["return"]), rewards[start:end])
+            state["lost"] += lost[start:end].sum()
+            state["cut"] |= cut[start:end].any()
+            if end is not None:
+                entries.append(self._end_entry(bool(flags[end - 1] & TERMINATED)))
+                start = end
+        state["in_episode"] = not flags[-1] & LAST
+        return b"".join(entries)
 
-    def figures(self) -> dict[str, Any]:
-        returns = [entry["return"] for entry in self.recent]
-        return {"episode": self.count, "recent_return": sum(returns) / len(returns) if returns else None}
+    def cut_short(self) -> bytes:
+        """End the episode that is under way, if there is one."""
+        self._state["cut"] = True
+        return self._end_entry(False) if self.episodic else b""
 
-    def outline(self) -> list[float]:
-        last = self.count - (len(self._sums) - 1) * self.stride
-        return [total / self.stride for total in self._sums[:-1]] + [
-            total / last for total in self._sums[-1:]
-        ]
+    def _end_entry(self, terminated: bool) -> bytes:
+        steps, total, lost, cut, in_episode, entries = self._state.item()
+        self._state[...] = (
+            0 if self.episodic else steps % WINDOW,
+            0.0,
+            0,
+            False,
+            in_episode,
+            entries + bool(steps),
+        )
+        return ENTRY.pack(steps, total, lost, terminated, cut) if steps else b""
 
-    def close(self) -> list[dict[str, Any]]:
-        """Every entry."""
-        with self._file as file:
-            file.seek(0)
-            return [_entry(*values) for values in _ENTRY.iter_unpack(file.read())]
 
-    def _append(self, terminated: bool) -> dict[str, Any]:
-        values = self._steps, self._return, terminated, self._lost
-        try:  # noqa: SIM105
-            self._file.write(_ENTRY.pack(*values))
-        except OSError:
-            pass  # A full disk shortens the closing list, which is better than ending the run.
+class Outline:
+    """The whole entries so far, in bounded memory, for the live picture."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.stride = 1
+        """How many entries each point averages."""
+        self._recent: deque[float] = deque(maxlen=10)
+        self._sums: list[float] = []
+
+    def add(self, total: float) -> None:
         if self.count % self.stride == 0:
             if len(self._sums) == _OUTLINE_POINTS:
                 self._sums = [a + b for a, b in zip(self._sums[::2], self._sums[1::2], strict=True)]
                 self.stride *= 2
             self._sums.append(0.0)
-        self._sums[-1] += self._return
+        self._sums[-1] += total
         self.count += 1
-        self.recent.append(_entry(*values))
-        return self.recent[-1]
+        self._recent.append(total)
+
+    def figures(self) -> dict[str, Any]:
+        recent = self._recent
+        return {"episode": self.count, "recent_return": sum(recent) / len(recent) if recent else None}
+
+    def points(self) -> list[float]:
+        last = self.count - (len(self._sums) - 1) * self.stride
+        return [total / self.stride for total in self._sums[:-1]] + [
+            total / last for total in self._sums[-1:]
+        ]

@@ -9,6 +9,7 @@ from controller.numerics.memory import Array
 
 _LOWEST_US, _PER_DOUBLING, _DOUBLINGS = 1 / 16, 64, 34
 _CENTRES = _LOWEST_US * 2 ** (np.arange(_PER_DOUBLING * _DOUBLINGS) / _PER_DOUBLING)
+HISTOGRAM = np.dtype([("counts", "i8", len(_CENTRES)), ("samples", "i8"), ("max", "f8")])
 
 
 def _rounded(value: float) -> float:
@@ -24,30 +25,28 @@ def percentiles(times_us: Any, counts: Any, *percents: float) -> list[float]:
 
 
 class Histogram:
-    def __init__(self) -> None:
-        self._counts = np.zeros(len(_CENTRES), np.int64)
-        self._max = -1.0
+    """All that it remembers is in `state`, a record of the type HISTOGRAM."""
+
+    def __init__(self, state: Array) -> None:
+        self._counts, self._samples, self._max = state["counts"], state["samples"], state["max"]
 
     def add(self, times_us: Array) -> None:
         if len(times_us):
-            bins = np.log2(np.maximum(times_us, _LOWEST_US) / _LOWEST_US) * _PER_DOUBLING + 0.5
-            self._counts += np.bincount(
-                np.minimum(bins.astype(np.intp), len(_CENTRES) - 1), None, len(_CENTRES)
-            )
-            self._max = max(self._max, float(times_us.max()))
+            bins = np.log2(np.clip(times_us, _LOWEST_US, _CENTRES[-1]) / _LOWEST_US) * _PER_DOUBLING + 0.5
+            self._counts += np.bincount(bins.astype(np.intp), None, len(_CENTRES))
+            self._samples += len(times_us)
+            self._max[...] = max(float(self._max), float(times_us.max()))
 
     def figures(self) -> dict[str, float] | None:
-        if self._max < 0:
+        if not self._samples:
             return None
-        values = (*percentiles(_CENTRES, self._counts, 50, 99), self._max)
-        return {
-            name: _rounded(min(value, self._max))
-            for name, value in zip(("p50", "p99", "max"), values, strict=True)
-        }
+        largest = float(self._max)
+        p50, p99 = (_rounded(min(time, largest)) for time in percentiles(_CENTRES, self._counts, 50, 99))
+        return {"p50": p50, "p99": p99, "max": _rounded(largest)}
 
     def bins(self) -> dict[str, list[float]] | None:
         """The bins that are not empty."""
-        if self._max < 0:
+        if not self._samples:
             return None
         used = np.flatnonzero(self._counts)
         times = np.minimum(_CENTRES[used], self._max)

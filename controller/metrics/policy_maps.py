@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SIDE = 40
 MAX_STATES = 4096
-_TRAIL = 1000
+TRAIL_ROWS = 1000
 
 
 def _short(values: Any, digits: int = 4) -> list[float]:
@@ -29,14 +29,14 @@ class Trail:
 
     def add(self, rows: Array) -> None:
         before = b"" if self._rows is None else self._rows.tobytes()  # Rows join faster as bytes.
-        self._rows = np.frombuffer(b"".join((before, rows[-_TRAIL:].tobytes())), rows.dtype)[-_TRAIL:]
+        self._rows = np.frombuffer(b"".join((before, rows[-TRAIL_ROWS:].tobytes())), rows.dtype)[-TRAIL_ROWS:]
 
     def states(self) -> list[list[float]]:
         """Those of the last episode that ended, or else the newest."""
         if self._rows is None:
             return []
         ends = np.flatnonzero(self._rows["flags"] & LAST)
-        rows = self._rows[: ends[-1] + 1] if len(ends) else self._rows[-_TRAIL // 5 :]
+        rows = self._rows[: ends[-1] + 1] if len(ends) else self._rows[-TRAIL_ROWS // 5 :]
         starts = np.flatnonzero(rows["flags"] & FIRST)
         return list(rows["state"][starts[-1] if len(starts) else 0 :].tolist())
 
@@ -48,7 +48,7 @@ def maps(learner: Learner, trail: list[list[float]]) -> dict[str, Any] | None:
     with the second changing fastest. Any other dimensions are `held` at the trail's median.
     """
     spec, held = learner.spec, []
-    if spec.states > MAX_STATES:
+    if spec.states > MAX_STATES or spec.drives or not spec.bounded:
         return None
     if spec.discrete:
         states: Any = range(spec.states)

@@ -2,46 +2,66 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from controller.learners.base import Learner
+    from controller.metrics.tally import Tally
+    from controller.runtime.agent import Agent
     from controller.runtime.loop import ControlLoop
 
 Summary = dict[str, Any]
+
+MODES = {
+    "learning": "",
+    "resumed": "resumed",
+    "frozen": "frozen",
+    "frozen-best": "frozen at its best",
+    "offline": "trained on a recording",
+}
+"""What earned a summary's figures, and how that is said after the learner's name."""
+
+
+def title(learner: str, mode: str) -> str:
+    return f"{learner} ({MODES[mode]})" if MODES[mode] else learner
 
 
 def identity(learner: Learner) -> dict[str, Any]:
     """All that it takes to build the learner anew."""
     return {
         "learner": learner.name,
-        "plant": dataclasses.asdict(learner.spec),
+        "plant": learner.spec.as_json(),
         "settings": learner.settings,
         "seed": learner.seed,
     }
 
 
-def counters(loop: ControlLoop) -> dict[str, Any]:
-    """The figures that the journal does not hold."""
-    learner = loop.agent.learner
+def agent_counters(agent: Agent) -> dict[str, Any]:
+    learner = agent.learner
     return {
-        "rejected": loop.connection.rejected,
-        "reconnects": loop.connection.session.reconnects,
-        "shed": loop.agent.shed,
-        "skipped_slices": loop.skipped_slices,
-        "delay_ticks": loop.agent.delay,
+        "shed": agent.shed,
+        "delay_ticks": agent.delay,
         "dictionary_size": learner.dictionary_size,
         "dictionary_capacity": learner.dictionary_capacity,
+        "plant_changes": getattr(learner, "changes", None),
+    }
+
+
+def counters(loop: ControlLoop) -> dict[str, Any]:
+    """The figures that the journal does not hold."""
+    return agent_counters(loop.agent) | {
+        "rejected": loop.connection.rejected,
+        "reconnects": loop.connection.session.reconnects,
+        "skipped_slices": loop.skipped_slices,
     }
 
 
 def summarise(
-    learner: Learner, figures: dict[str, Any], counts: dict[str, Any], with_maps: bool = True
+    learner: Learner, mode: str, tally: Tally, counts: dict[str, Any], with_maps: bool = True
 ) -> Summary:
-    """`figures` are a closed Tally's."""
     from controller.metrics.policy_maps import maps
 
-    trail = figures.pop("trail", [])
-    summary = identity(learner) | {"memory_bytes": learner.memory_bytes} | counts | figures
-    return summary | {"maps": maps(learner, trail) if with_maps else None}
+    summary = (
+        identity(learner) | {"mode": mode, "memory_bytes": learner.memory_bytes} | counts | tally.close()
+    )
+    return summary | {"maps": maps(learner, tally.trail.states()) if with_maps else None}

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,10 @@ _LARGEST = 1 << 20
 
 
 class Publisher:
-    """`address` may be "off". With None it is the default one, which need not be free."""
+    """`address` may be "off". With None it is the default one, which need not be free.
+
+    `pause` is called between small pieces of the work.
+    """
 
     def __init__(
         self,
@@ -27,9 +29,9 @@ class Publisher:
         key: str | None,
         insecure: bool,
         say: Callable[[str], None],
-        in_one_go: Callable[[], AbstractContextManager[None]] = nullcontext,
+        pause: Callable[[], None] = lambda: None,
     ) -> None:
-        self._in_one_go = in_one_go
+        self._pause = pause
         self._endpoint: Endpoint | None = None
         self._epoch = time.time() - time.monotonic()  # Timestamps never jump, even if the wall clock does.
         self._snapshot_at, self._entries = 0.0, 0
@@ -70,10 +72,11 @@ class Publisher:
             self._snapshot_at = now + SNAPSHOT_EVERY - 0.01
             messages.append(("snapshot", snapshot))
         stamp = {"timestamp": self._epoch + now}
+        self._pause()
         frames = [(topic.encode(), msgpack.packb(stamp | content)) for topic, content in messages]
-        with self._in_one_go():  # Viewers on this machine then wake once, and not once a message.
-            for pair in frames:
-                self._endpoint.socket.send_multipart(pair)
+        self._pause()
+        for pair in frames:  # In one go, so that viewers on this machine wake once, and not once a message.
+            self._endpoint.socket.send_multipart(pair)
 
     def close(self) -> None:
         if self._endpoint:

@@ -43,8 +43,8 @@ def by_episode(column: int) -> Curve:
 
 
 def _total_at(result: Result, steps: Array) -> Array:
-    ticks = [0, *result.curve[:, STEPS].cumsum(), result.ticks]
-    totals = [0, *result.curve[:, RETURN].cumsum(), result.total_reward]
+    ticks = [0, *result.entries[:, STEPS].cumsum(), result.ticks]
+    totals = [0, *result.entries[:, RETURN].cumsum(), result.total_reward]
     return np.asarray(np.interp(steps, ticks, totals))
 
 

@@ -1,6 +1,7 @@
 """One HTML page that holds its own images, beside the same images and the results as files."""
 
 import base64
+import io
 import re
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -13,7 +14,8 @@ from controller.metrics.policy_maps import MAX_STATES
 from controller.report.curves import latency_figure, learning_figure
 from controller.report.policy_maps import maps_figure
 from controller.report.results import Group, Result, by_plant
-from controller.report.tables import NOTE, comparison, curve_rows, trial_rows, write_csv
+from controller.report.tables import NOTE, comparison, csv_bytes, curve_rows, trial_rows, troubles
+from controller.storage.outputs import CURVES, IMAGE, PAGE, TRIALS, check_replaceable
 from protocol.text import plain
 
 DPI = 110
@@ -50,31 +52,33 @@ def _slug(text: str) -> str:
 
 
 class _Images:
-    """Saves each figure under a name of its own."""
+    """Gives each figure a file name of its own."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.names = folder, set[str]()
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
 
     def add(self, figure: Figure, title: str) -> str:
-        name, copies = _slug(title), 1
-        while name in self.names:
-            name, copies = f"{_slug(title)}-{copies + 1}", copies + 1
-        self.names.add(name)
-        figure.savefig(path := self.folder / f"{name}.png", dpi=DPI)
-        data = base64.b64encode(path.read_bytes()).decode()
+        name, copies = f"{_slug(title)}.png", 1
+        while name in self.files:
+            name, copies = f"{_slug(title)}-{copies + 1}.png", copies + 1
+        figure.savefig(image := io.BytesIO(), format="png", dpi=DPI)
+        self.files[name] = image.getvalue()
+        data = base64.b64encode(self.files[name]).decode()
         return f'<img alt="{escape(plain(title))}" src="data:image/png;base64,{data}">'
 
 
 def _maps(group: Group, images: _Images, name: str) -> Iterator[str]:
-    yield _element("h2", f"What {group.label} learned")
+    yield _element("h2", group.label if group.spec.drives else f"The policy of {group.label}")
     for result in group.results:
         if result.maps:
-            path = "its last episode" if group.spec.episodic and len(result.curve) else "its last steps"
+            path = "last episode" if group.spec.episodic and len(result.curve) else "last steps"
+            path = f"its {path}" if result.drove else "the recorded run's last path"
             yield _element("p", f"At the end of the run with seed {result.seed}. The red line is {path}.")
             yield images.add(maps_figure(group.spec, result.maps), f"{name} maps {group.label}")
             break
     else:
-        yield _element("p", f"The results hold no maps. A plant with over {MAX_STATES:,} states has none.")
+        if group.spec.states > MAX_STATES:
+            yield _element("p", f"A plant with over {MAX_STATES:,} states has no maps.")
     settings = [("setting", "value"), *group.results[0].settings.items()]
     yield f"<details><summary>Settings</summary>{_table(settings)}</details>"
 
@@ -83,14 +87,16 @@ def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
     spec = groups[0].spec
     name = _slug(spec.name)[:24]
     yield _element("h1", spec.name)
-    yield _element("p", f"{spec.actions} actions; {spec.describe_states()}.")
+    yield _element("p", f"It has {spec.describe_actions()}, and {spec.describe_states()}.")
     yield _table(comparison(groups))
     yield _element("p", NOTE)
-    yield _element("h2", "Learning")
-    if any(len(group.results) > 1 for group in groups):
-        yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
-    yield images.add(learning_figure(groups), f"{name} learning")
-    if latency := latency_figure(groups):
+    yield from (_element("p", trouble) for trouble in troubles(groups))
+    if drivers := [group for group in groups if group.results[0].drove]:
+        yield _element("h2", "Learning")
+        if any(len(group.results) > 1 for group in drivers):
+            yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
+        yield images.add(learning_figure(drivers), f"{name} learning")
+    if latency := latency_figure(drivers):
         yield _element("h2", "Latency")
         yield images.add(latency, f"{name} latency")
     for group in groups:
@@ -98,16 +104,23 @@ def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
 
 
 def write_report(results: Sequence[Result], folder: Path) -> Path:
-    """Returns the page's path."""
-    folder.mkdir(parents=True, exist_ok=True)
-    plants, images, page = by_plant(results), _Images(folder), folder / "index.html"
+    """Returns the page's path. Nothing is written if any file would replace one of another kind."""
+    plants, images = by_plant(results), _Images()
     title = escape(plain(", ".join(groups[0].spec.name for groups in plants)))
     with matplotlib.rc_context({"text.parse_math": False}):
         parts = [part for groups in plants for part in _section(groups, images)]
-    page.write_text(
-        "\n".join([_HEAD.format(title=f"tickwise: {title}"), *parts, "</html>\n"]), encoding="utf-8"
-    )
     every = [group for groups in plants for group in groups]
-    write_csv(folder / "trials.csv", trial_rows(every))
-    write_csv(folder / "curves.csv", curve_rows(every))
-    return page
+    files = {name: (IMAGE, content) for name, content in images.files.items()} | {
+        "index.html": (
+            PAGE,
+            "\n".join([_HEAD.format(title=f"tickwise: {title}"), *parts, "</html>\n"]).encode(),
+        ),
+        "trials.csv": (TRIALS, csv_bytes(trial_rows(every))),
+        "curves.csv": (CURVES, csv_bytes(curve_rows(every))),
+    }
+    for name, (kind, _) in files.items():
+        check_replaceable(folder / name, kind)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, (_, content) in files.items():
+        (folder / name).write_bytes(content)
+    return folder / "index.html"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from controller.metrics.summary import Summary
+from controller.metrics.summary import MODES, Summary, title
 from controller.numerics.memory import Array
 from protocol.errors import UsageError
 from protocol.spec import Spec
@@ -42,18 +42,29 @@ class Maps:
 
 
 class Result:
-    """One trial or run. `curve` and `evaluations` have the columns STEPS, RETURN and TERMINATED."""
+    """One trial or run. `curve` and `evaluations` have the columns STEPS, RETURN and TERMINATED.
+
+    `curve` holds only the whole episodes or windows, and `entries` those that were cut short too.
+    """
 
     def __init__(self, summary: Summary) -> None:
-        self.learner, self.seed = plain(summary["learner"]), int(summary["seed"])
-        self.spec = Spec(**summary["plant"])
+        self.mode = summary.get("mode", "learning")
+        if self.mode not in MODES:
+            raise ValueError("its mode is not known")
+        self.learner, self.seed = title(plain(summary["learner"]), self.mode), int(summary["seed"])
+        self.spec = Spec.from_json(summary["plant"])
         self.settings = {plain(key): _shown(value) for key, value in summary["settings"].items()}
-        self.ticks, self.total_reward = int(summary["ticks"]), float(summary["total_reward"])
+        self.ticks = int(summary["ticks"])
+        self.total_reward = float(summary["total_reward"]) if self.drove else math.nan
         self.missed = int(summary["missed"] or 0) if summary["rate_hz"] else None
+        self.lost, self.error = int(summary.get("lost") or 0), plain(str(summary.get("error") or ""))
         self.conditions = {"rate_hz": _shown(summary["rate_hz"] or "lockstep")} | {
             plain(key): _shown(value) for key, value in (summary.get("conditions") or {}).items()
         }
-        self.curve = _entries(summary["episodes"] or summary["windows"] or [])
+        entries = summary["episodes"] or summary["windows"] or []
+        self.entries, whole = _entries(entries), np.array([not e.get("cut") for e in entries], bool)
+        self.curve, self.cut = self.entries[whole], int(np.count_nonzero(~whole))
+        self.ended_at = self.entries[:, STEPS].cumsum()[whole]
         self.evaluations = _entries(summary.get("evaluations") or [])
         self.evaluated_at = np.array([entry["tick"] for entry in summary.get("evaluations") or []], float)
         self.times = {
@@ -62,6 +73,11 @@ class Result:
             if bins and bins["us"]
         }
         self.maps = Maps(summary["maps"], self.spec) if summary.get("maps") else None
+
+    @property
+    def drove(self) -> bool:
+        """Whether its learner was ever on the plant. One that learned from a recording has earned nothing."""
+        return bool(self.mode != "offline")
 
     @property
     def late_return(self) -> float:
@@ -106,7 +122,10 @@ def read_results(content: bytes, source: str) -> list[Result]:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{source} is not JSON ({error}); {advice}") from None
     try:
-        results = [Result(summary) for summary in (found if isinstance(found, list) else [found])]
+        summaries = found if isinstance(found, list) else [found]
+        recorded = [summary["recorded"] for summary in summaries if summary.get("recorded")]
+        once = list({json.dumps(run): run for run in recorded}.values())  # Several may have learned from one.
+        results = [Result(summary) for summary in (*once, *summaries)]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"has no {error}" if isinstance(error, KeyError) else f"is not a summary ({error})"
         raise UsageError(f"{source} {plain(cause)}; {advice}") from None
@@ -124,7 +143,7 @@ def by_plant(results: Sequence[Result]) -> list[list[Group]]:
 
 
 def _groups(results: list[Result]) -> list[Group]:
-    """A label is the learner's name, with whatever tells its groups apart."""
+    """A label is the learner's name and mode, with whatever tells its groups apart."""
     groups: dict[str, Group] = {}
     seen: dict[tuple[str, str], set[str]] = {}
     repeats: Counter[tuple[str, int]] = Counter()

@@ -4,22 +4,34 @@ Writing a row is all that the loop does for statistics, telemetry and recordings
 """
 
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from controller.numerics.memory import Array
 from protocol.controller_session import Reading
+from protocol.messages import FAULTED, WATCHDOG
+from protocol.spec import Spec
 
-NOT_CHOSEN = -1
-_FIELDS = {
+# A row's flags are those of its reading, and these.
+UNANSWERED = 0x2000
+"""Nothing was chosen for this state, since a newer one was waiting or it was not valid."""
+AFTER_DAMAGE = 0x4000
+"""In a recording, rows before this one could not be read."""
+TRAINING = 0x8000
+"""The row holds no state. It counts the slices of training that were done while waiting for one."""
+CUT = WATCHDOG | FAULTED | AFTER_DAMAGE
+"""An episode with any of these is not whole, so its return says nothing of the policy."""
+MOST_TRAINING_SLICES = 5000
+"""In one row."""
+
+_COLUMNS = {
     "time": "d",  # Seconds since the loop began.
     "tick": "H",
     "steps": "H",
-    "learned": "H",  # Transitions learned from before the next state was read.
+    "learned": "H",  # Transitions learned from before the next row.
     "planned": "H",  # Slices of planning done in that time.
-    "action": "B",
-    "chosen": "b",
     "flags": "H",
     "age": "I",
     "round_trip_us": "I",
@@ -31,50 +43,80 @@ _FIELDS = {
 }
 
 
-def row_type(dimensions: int) -> np.dtype[Any]:
-    return np.dtype(
-        [*((name, "<" + code) for name, code in _FIELDS.items()), ("state", "<f4", (dimensions,))]
-    )
+def _columns(spec: Spec) -> list[tuple[str, str, tuple[int, ...]]]:
+    """The name, `struct` code and shape of each. Chosen drives are kept unrounded, as the agent has them."""
+    drives = (len(spec.drives),) if spec.drives else ()
+    return [
+        *((name, code, ()) for name, code in _COLUMNS.items()),
+        ("state", "f", (spec.dimensions,)),
+        ("action", "f" if drives else "B", drives),
+        ("chosen", "d" if drives else "B", drives),
+    ]
 
 
-def reading_of(row: Any) -> Reading:
-    """From one item of `rows.tolist()`."""
-    _, tick, steps, _, _, action, _, flags, age, round_trip_us, late_us, _, _, _, reward, state = row
-    return Reading(tick, tuple(state.tolist()), reward, action, age, flags, round_trip_us, late_us, steps)
+def row_type(spec: Spec) -> np.dtype[Any]:
+    return np.dtype([(name, "<" + code, shape) for name, code, shape in _columns(spec)])
+
+
+def state_rows(rows: Array) -> Array:
+    training = rows["flags"] & TRAINING
+    return rows[training == 0] if training.any() else rows
+
+
+def unpack(rows: Array) -> Iterator[tuple[Reading, Any, int, int]]:
+    """Each row's reading, what was chosen or else None, and how much was then learned and planned."""
+
+    def column(name: str) -> Any:
+        return map(tuple, rows[name].tolist()) if rows[name].ndim > 1 else rows[name].tolist()
+
+    readings, work = map(Reading, *map(column, Reading._fields)), map(column, ("learned", "planned"))
+    for reading, chosen, learned, planned in zip(readings, column("chosen"), *work, strict=True):
+        yield reading, None if reading.flags & UNANSWERED else chosen, learned, planned
 
 
 class Journal:
     """`buffer` starts with the count of rows ever written, so another process can follow it."""
 
-    def __init__(self, dimensions: int, buffer: Any) -> None:
+    def __init__(self, spec: Spec, buffer: Any) -> None:
         view = memoryview(buffer)
         self._written, self._ring = view[:8].cast("q"), view[8:]
-        self._rows = np.frombuffer(self._ring, row_type(dimensions))
-        self._pack = struct.Struct("<" + "".join(_FIELDS.values()) + "f" * dimensions).pack_into
+        self._rows = np.frombuffer(self._ring, row_type(spec))
+        codes = (code * (shape[0] if shape else 1) for _, code, shape in _columns(spec))
+        self._pack = struct.Struct("<" + "".join(codes)).pack_into
         self._size, self.capacity = self._rows.itemsize, len(self._rows)
+        self._drives, self._idle = bool(spec.drives), spec.idle_action
+        self._no_reading = Reading(0, (0.0,) * spec.dimensions, 0.0, self._idle, 0, TRAINING, 0, 0, 0)
         self.count = 0
 
     @staticmethod
-    def bytes_for(dimensions: int, rows: int) -> int:
-        return 8 + rows * row_type(dimensions).itemsize
+    def bytes_for(spec: Spec, rows: int) -> int:
+        return 8 + rows * row_type(spec).itemsize
 
     @property
     def written(self) -> int:
         return self._written[0]
 
     def write(
-        self, time: float, reading: Reading, chosen: int, learned: int, planned: int,
-        choose: float, step: float, cpu: float,
+        self, time: float, reading: Reading, chosen: Any, learned: int = 0, planned: int = 0,
+        choose: float = 0.0, step: float = 0.0, cpu: float = 0.0,
     ) -> None:  # fmt: skip
-        """The last three are in seconds."""
+        """`chosen` is None if the state was not answered. The last three are in seconds."""
         tick, state, reward, action, age, flags, round_trip_us, late_us, steps = reading
+        if chosen is None:
+            chosen, flags = self._idle, flags | UNANSWERED
         self._pack(
-            self._ring, self.count % self.capacity * self._size, time, tick, steps, learned, planned, action,
-            chosen, flags, age, round_trip_us, late_us, choose * 1e6, step * 1e6, cpu * 1e6, reward, *state,
+            self._ring, self.count % self.capacity * self._size, time, tick, steps, learned, planned, flags,
+            age, round_trip_us, late_us, choose * 1e6, step * 1e6, cpu * 1e6, reward, *state,
+            *((*action, *chosen) if self._drives else (action, chosen)),
         )  # fmt: skip
         self._written[0] = self.count = self.count + 1
 
-    def rows(self, start: int, end: int) -> Array:
-        """Rows from `start` on: those up to `end`, or up to the ring's edge if that comes first."""
-        first = start % self.capacity
-        return self._rows[first : first + end - start]
+    def write_training(self, time: float, slices: int) -> None:
+        self.write(time, self._no_reading, None, 0, slices)
+
+    def batches(self, start: int, end: int, most: int = 2048) -> Iterator[Array]:
+        """The rows from `start` up to `end`. `most` in a batch bounds the working arrays of their reader."""
+        while start < end:
+            first = start % self.capacity
+            yield (rows := self._rows[first : first + min(end - start, most)])
+            start += len(rows)

@@ -2,39 +2,43 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from time import perf_counter as clock
 from time import thread_time
+from typing import Any
 
 from controller.runtime.agent import Agent
-from controller.runtime.journal import NOT_CHOSEN, Journal
+from controller.runtime.cpu_yield import CpuYield
+from controller.runtime.journal import CUT, MOST_TRAINING_SLICES, Journal
 from protocol.connection import Connection
-from protocol.controller_session import Reading
-from protocol.messages import LAST
+from protocol.controller_session import NO_STATE, Reading
+from protocol.messages import FIRST, LAST
 
 _IDLE_HOUSEKEEPING = 0.05
 _RESERVE = 20e-6  # Slack ends this long before the next state is due.
+_FIFO_SHARE = 0.7  # Of the slack, for training. Linux stops a real-time thread that never sleeps.
+
+
+@dataclass
+class Stop:
+    """Set `requested`, from a signal handler say, to make the loop return."""
+
+    requested: bool = False
 
 
 class ControlLoop:
-    """`housekeeping` is called after every tick, and 20 times a second when there are none."""
-
     def __init__(
-        self,
-        connection: Connection,
-        agent: Agent,
-        journal: Journal,
-        housekeeping: Callable[[], None] = lambda: None,
+        self, connection: Connection, agent: Agent, journal: Journal, stop: Stop | None = None
     ) -> None:
-        self.connection, self.agent, self.journal, self.housekeeping = (
-            connection,
-            agent,
-            journal,
-            housekeeping,
-        )
+        self.connection, self.agent, self.journal, self._stop = connection, agent, journal, stop or Stop()
+        self.housekeeping: Callable[[], None] = lambda: None
+        """Called after every tick, and 20 times a second when there are none."""
+        self.check_plant: Callable[[], None] = lambda: None
+        """Called before an episode's first state is answered. It may raise to end the run."""
         self.ticks = self.episodes = 0
-        self.stopping = False
-        """Set it, from a signal handler say, to make `run` return."""
+        """The plant's steps, and its whole episodes."""
         self.paused = False
         """While it is set, actions are chosen but the learner's memory is left as it is."""
         self.slack_ends = math.inf
@@ -43,7 +47,10 @@ class ControlLoop:
         self._began = clock()
         self._slices = 0 if agent.frozen else agent.learner.slices
         self._plan_a_slice = functools.partial(agent.learner.plan, 1)
-        self._unsent: tuple[int, int] | None = None
+        self._trains_in_slack = agent.trains_in_slack and not agent.frozen
+        fifo = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
+        self._training_share, self._cpu_yield = _FIFO_SHARE if fifo else 1.0, CpuYield()
+        self._unsent: tuple[int, Any] | None = None
         self._piece = 0.0  # How long a piece of optional work has been taking.
 
     def run(self, episodes: float = math.inf, steps: float = math.inf) -> None:
@@ -52,25 +59,29 @@ class ControlLoop:
         The last state's answer is kept for the next call, so a plant never begins an episode that
         nobody will play, and its random state is that of an unbroken run.
         """
-        connection, agent = self.connection, self.agent
+        connection, stop = self.connection, self._stop
         if self.ticks >= steps or self.episodes >= episodes:
             return
         connection.start()
         if self._unsent:
             connection.answer(*self._unsent)
         self._unsent = reading = None
-        while not (self.stopping and reading is None):
-            if reading is None and (reading := connection.read(clock() + _IDLE_HOUSEKEEPING)) is None:
-                self.slack_ends = math.inf
+        while not (stop.requested and reading is None):
+            if reading is None and (reading := self._wait()) is None:
                 self.housekeeping()
                 continue
-            self.ticks += reading.steps
-            if reading.flags & LAST:
+            flags, newer = reading.flags, None
+            if flags & FIRST:
+                self.check_plant()
+            elif flags & LAST and not flags & CUT:
                 self.episodes += 1
-            done = self.ticks >= steps or self.episodes >= episodes or self.stopping
-            if connection.may_be_behind and not done and (newer := connection.read(0.0)):
-                agent.note(reading, NOT_CHOSEN)
-                self.journal.write(connection.read_at - self._began, reading, NOT_CHOSEN, 0, 0, 0.0, 0.0, 0.0)
+            self.ticks += reading.steps
+            done = self.ticks >= steps or self.episodes >= episodes or stop.requested
+            if flags & (NO_STATE | LAST) == NO_STATE or (
+                connection.may_be_behind and not done and (newer := connection.read(0.0))
+            ):
+                self.agent.watch(reading)
+                self.journal.write(connection.read_at - self._began, reading, None)
                 self.slack_ends = 0.0
             else:
                 newer = self._tick(reading, done)
@@ -78,6 +89,15 @@ class ControlLoop:
             if done:
                 return
             reading = newer
+
+    def _wait(self) -> Reading | None:
+        """The next reading, or None if it is time for housekeeping first."""
+        until = clock() + _IDLE_HOUSEKEEPING
+        if self._trains_in_slack and (reading := self._train(until)):
+            return reading
+        if (reading := self.connection.read(until)) is None and clock() >= self.slack_ends:
+            self.slack_ends = math.inf
+        return reading
 
     def _tick(self, reading: Reading, done: bool) -> Reading | None:
         """Returns the next reading, if it came while there was work left."""
@@ -100,14 +120,16 @@ class ControlLoop:
         if agent.backlog and not self.paused:
             # Catching up is other states' work. In this step's time, it would tie a budget to the load.
             cpu_before, before = thread_time(), clock()
-            more, newer = self._work_in_slack(agent.learn, len(agent.backlog))
+            more, newer = self._work(agent.learn, len(agent.backlog), self.slack_ends)
             learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
-        if self._slices and not (self.paused or agent.backlog):
-            if hurried:
-                planned, newer = self._work_in_slack(self._plan_a_slice, self._slices)
+        # With such a learner, one slice stands for that one transition, and the rest follow housekeeping.
+        share = 1 if self._trains_in_slack and connection.period else self._slices
+        if share and not (self.paused or agent.backlog):
+            if hurried and not self._trains_in_slack:
+                planned, newer = self._work(self._plan_a_slice, share, self.slack_ends)
             else:
-                agent.learner.plan(planned := self._slices)
-        self.skipped_slices += self._slices - planned
+                agent.learner.plan(planned := share)
+        self.skipped_slices += share - planned
         step = chose - began + clock() - sent
         cpu = thread_time() - cpu
         self.journal.write(
@@ -115,12 +137,29 @@ class ControlLoop:
         )
         return newer
 
-    def _work_in_slack(self, piece: Callable[[], None], most: int) -> tuple[int, Reading | None]:
-        """Up to `most` pieces, until the tick is nearly over or a state comes. Returns how many, and it."""
+    def _train(self, until: float) -> Reading | None:
+        """For what is left of the tick, or while the plant resets. Returns a reading that came meanwhile."""
+        if self.paused or not self.connection.period:
+            return None
+        now = clock()
+        if self.connection.session.condition(now) != "resetting":
+            until = min(until, self.slack_ends if self.slack_ends < math.inf else now)
+        ends = now + (until - now) * self._training_share
+        slices, reading = self._work(self._train_a_slice, MOST_TRAINING_SLICES, ends)
+        if slices:
+            self.journal.write_training(now - self._began, slices)
+        return reading
+
+    def _train_a_slice(self) -> None:
+        self._plan_a_slice()
+        self._cpu_yield.offer()  # ZeroMQ's thread, the worker or a simulated plant may want this core.
+
+    def _work(self, piece: Callable[[], None], most: int, ends: float) -> tuple[int, Reading | None]:
+        """Up to `most` pieces, until it is nearly `ends` or a state comes. Returns how many, and it."""
         done, now, period = 0, clock(), self.connection.period
         self._piece *= 0.99  # So that one slow piece doesn't stop the work for good.
-        while done < most and now + self._piece < self.slack_ends:
-            if self.slack_ends < math.inf and (newer := self.connection.read(0.0)):
+        while done < most and now + self._piece < ends:
+            if ends < math.inf and (newer := self.connection.read(0.0)):
                 self.slack_ends = 0.0
                 return done, newer
             piece()

@@ -4,7 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from protocol.errors import UsageError
 from protocol.links import DEFAULT_BAUD
+from protocol.spec import Spec
+
+DEMO_STEPS = 20_000
+_DEMO_EPISODES = {"rig": 12, "planner": 40}  # The other learners take 100.
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,7 @@ class RunOptions:
 
     link: str
     baud: int = DEFAULT_BAUD
+    dtr_rts: bool = True
     key: str | Path | None = None
     insecure: bool = False
     wait: float | None = None
@@ -21,14 +27,16 @@ class RunOptions:
     seed: int = 0
     episodes: int | None = None
     steps: int | None = None
-    enough_episodes: int | None = None
-    """As `episodes`, but a plant that has none is not refused."""
+    demo: bool = False
+    """Whether a run with neither limit ends by itself, once there has been time to see it learn."""
     checkpoint: str | Path | None = None
     init_from: str | Path | None = None
     autosave: bool = True
     """Whether a run with no `checkpoint` saves to a new file."""
     save_every: float = 2.0
     frozen: bool = False
+    best: bool = False
+    any_rate: bool = False
     record: str | Path | None = None
     telemetry: str | None = None
     progress: bool = False
@@ -37,3 +45,14 @@ class RunOptions:
     fifo: int | None = None
     lock_memory: bool = False
     spin: str = "auto"
+
+    def limits(self, spec: Spec, learner: str) -> tuple[int | None, int | None]:
+        """The episodes and the steps, whichever come first, after which the run ends."""
+        if self.demo and not (self.episodes or self.steps):
+            return _DEMO_EPISODES.get(learner, 100) if spec.episodic else None, DEMO_STEPS
+        return self.episodes, self.steps
+
+
+def check_episode_limit(episodes: int | None, spec: Spec) -> None:
+    if episodes and not spec.episodic:
+        raise UsageError(f"{spec.name} has no episodes; give --steps in place of --episodes")

@@ -4,35 +4,48 @@ import contextlib
 import dataclasses
 import math
 import signal
-import tempfile
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from time import perf_counter as clock
+from typing import NamedTuple
 
-from controller.display.units import pace
 from controller.learners import default_learner, make_learner
 from controller.learners.base import Learner
 from controller.metrics.summary import Summary, counters, identity, summarise
+from controller.metrics.tally import Tally
 from controller.numerics.compiling import on_compile
-from controller.runtime.agent import Agent
-from controller.runtime.loop import ControlLoop
-from controller.runtime.options import RunOptions
+from controller.runtime.agent import make_agent
+from controller.runtime.judge import standing
+from controller.runtime.loop import ControlLoop, Stop
+from controller.runtime.options import RunOptions, check_episode_limit
+from controller.runtime.run_files import open_source, save_path, save_somewhere
 from controller.runtime.worker.handle import Worker
 from controller.runtime.worker.housekeeping import Housekeeping
-from controller.storage.checkpoint import Checkpoint, History, make_header, save_learner
-from controller.storage.locations import claim, new_save_path, runs_folder
-from controller.storage.outputs import refuse_to_overwrite
+from controller.runtime.worker.snapshots import Snapshots, layouts
+from controller.storage.checkpoint import Arrays, Checkpoint, copy_of, make_header, save_learner
+from controller.storage.history import Best, History
 from controller.storage.recording import start_recording
 from protocol import realtime
 from protocol.capacity import overload
 from protocol.command_line import stop_signals
 from protocol.connection import Connection
-from protocol.errors import TickwiseError, UsageError
+from protocol.errors import TickwiseError
 from protocol.links import open_link
 from protocol.links.endpoint import listening_address
 from protocol.messages import Hello
+from protocol.text import pace
+
+_INSIST = "a policy is wrong at another step time, so set the plant's rate, or insist with --any-rate"
+
+
+class Start(NamedTuple):
+    """What a run begins with."""
+
+    learner: Learner
+    history: History
+    best: Arrays | None
+    mode: str
 
 
 @dataclass
@@ -46,152 +59,164 @@ class Run:
 
     def play(self, worker: Worker) -> Summary:
         """If the run began and then failed, the summary's `error` says why."""
-        with self._stack:
-            saved = self._open_files()
-            connection, hello = self._connect()
-            learner, before = self._learner(hello, saved)
-            self._on_signals((early := threading.Event()).set)
-            loop, housekeeping, path = self._prepare(worker, connection, learner, before)
-            self._on_signals(lambda: setattr(loop, "stopping", True))
-            loop.stopping |= early.is_set()
-            errors, o = [], self.options
+        o = self.options
+        with self._stack, contextlib.ExitStack() as lease:
+            if o.telemetry not in (None, "off"):  # What can be refused is, before waiting for the plant.
+                listening_address(str(o.telemetry), bool(o.key) or o.insecure)
+            saved, resumes = open_source(o, self._stack, self.say)
+            connection, hello = self._connect(lease)
+            with on_compile(
+                lambda: self.say("compiling the learner; this is done once, and takes some seconds")
+            ):
+                start = self._go_on(hello, saved, resumes) if saved else self._begin_anew(hello)
+            del saved  # It holds the whole file.
+            stop, path = self._stop_on_signals(), save_path(o, start.history.plant_name, self._stack)
+            loop, housekeeping = self._prepare(worker, connection, start, path, stop)
+            start, errors = start._replace(best=None), []  # The snapshots have it now.
+            episodes, steps = o.limits(start.learner.spec, start.learner.name)
             try:
                 with realtime.no_garbage_collection():
-                    loop.run(o.episodes or o.enough_episodes or math.inf, o.steps or math.inf)
+                    loop.run(episodes or math.inf, steps or math.inf)
             except TickwiseError as error:
                 errors.append(str(error))
             finally:
-                connection.leave()
-                loop.agent.finish()
-                news = counters(loop) | {"link": "closed", "notes": housekeeping.last_notes()}
-                try:
-                    figures = worker.finish(news)
-                except TickwiseError as error:
-                    figures, errors = {}, errors or [str(error)]
-                path = path and _save_somewhere(learner, path, housekeeping.history(), errors)
-            if not figures:
-                raise TickwiseError("; ".join(errors + [f"what was learned is saved to {path}"] * bool(path)))
-            errors += filter(None, [figures.pop("error")])
-            ending = {"checkpoint": path and str(path), "error": "; ".join(errors) or None}
-            return summarise(learner, figures, counters(loop), with_maps=o.json) | ending
+                plant_is_there = connection.session.condition(clock()) in ("up", "resetting")
+                lease.close()
+                path = self._finish(worker, loop, housekeeping, path, errors)
+            worker.hand_over(tally := Tally(start.learner.spec.episodic, hello.rate_hz))
+            if errors or not plant_is_there:
+                tally.cut_short()
+            return summarise(start.learner, start.mode, tally, counters(loop), with_maps=o.json) | {
+                "checkpoint": path and str(path),
+                "best": standing(housekeeping.snapshots.history()) if path else None,
+                "error": "; ".join(errors) or None,
+            }
 
-    def _on_signals(self, act: Callable[[], None]) -> None:
-        """From here to the last save, a signal interrupts nothing: it only calls `act`."""
+    def _stop_on_signals(self) -> Stop:
+        """From here to the last save, a signal interrupts nothing: it only asks the loop to stop."""
+        stop = Stop()
         for number in stop_signals():
-            self._stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
+            before = signal.signal(number, lambda *_: setattr(stop, "requested", True))
+            self._stack.callback(signal.signal, number, before)
+        return stop
 
-    def _open_files(self) -> Checkpoint | None:
-        """Whatever can be refused without the plant is refused before waiting for it."""
-        o = self.options
-        if o.telemetry not in (None, "off"):
-            listening_address(str(o.telemetry), bool(o.key) or o.insecure)
-        if o.record:
-            refuse_to_overwrite(Path(o.record))
-        if o.checkpoint and not o.frozen:
-            self._stack.enter_context(claim(Path(o.checkpoint)))
-        resumes = o.checkpoint and Path(o.checkpoint).exists()
-        if resumes and o.init_from:
-            if Path(o.init_from).exists() and Path(o.init_from).samefile(str(o.checkpoint)):
-                raise UsageError("--init-from never changes its file, so --checkpoint must name another")
-            self.say(f"{o.checkpoint} exists, so --init-from is not used")
-        source = o.checkpoint if resumes or (o.frozen and not o.init_from) else o.init_from
-        if o.frozen and not source:
-            raise UsageError("--frozen runs a learned policy; name its file with --init-from")
-        return Checkpoint.read(source) if source else None
-
-    def _connect(self) -> tuple[Connection, Hello]:
+    def _connect(self, lease: contextlib.ExitStack) -> tuple[Connection, Hello]:
         o = self.options
         for refusal in realtime.claim_processor(o.cpu, o.fifo):
             self.say(refusal)
         on_network = o.link.startswith(("tcp://", "ipc://"))
         key = o.key if on_network or o.telemetry in (None, "off") else None  # Else it is for the telemetry.
-        connection = Connection(self._stack.enter_context(open_link(o.link, baud=o.baud, key=key)), o.spin)
-        self._stack.callback(connection.leave)
+        link = self._stack.enter_context(open_link(o.link, baud=o.baud, key=key, dtr_rts=o.dtr_rts))
+        connection = Connection(link, o.spin)
+        lease.callback(connection.leave)
         hello = connection.greet(o.wait, self.say, self.watch)
         spec = hello.spec()
-        self.say(
-            f"{spec.name} at {o.link}, {pace(hello.rate_hz)}: "
-            f"{spec.describe_states()}, {spec.actions} actions"
-        )
+        shape = f"{spec.describe_states()}, {spec.describe_actions()}"
+        self.say(f"{spec.name} at {o.link}, {pace(hello.rate_hz)}: {shape}")
         if warning := overload(spec, hello.rate_hz, connection.link.baud):
             self.say(warning)
-        if o.episodes and not spec.episodic:
-            raise UsageError(f"{spec.name} has no episodes; give --steps in place of --episodes")
+        check_episode_limit(o.episodes, spec)
         return connection, hello
 
-    def _learner(self, hello: Hello, saved: Checkpoint | None) -> tuple[Learner, History]:
+    def _begin_anew(self, hello: Hello) -> Start:
         o, spec = self.options, hello.spec()
-        with on_compile(lambda: self.say("compiling the learner; this is done once, and takes some seconds")):
-            if saved:
-                learner = saved.fitted_to(spec, o.learner).build(o.settings)
-            else:
-                if not o.learner:
-                    self.say("chose {}, since {}".format(*default_learner(spec)))
-                learner = make_learner(spec, o.learner, o.settings, o.seed)
-        was = saved.history if saved else History()
-        if saved:
-            self.say(f"going on from {saved.name}, after {was.ticks:,} steps and {was.episodes:,} episodes")
-            if was.link and (was.plant_name, was.link, was.rate_hz) != (spec.name, o.link, hello.rate_hz):
-                self.say(f"it was learned on {was.plant_name} at {was.link}, {pace(was.rate_hz)}")
-        room = f", for up to {learner.dictionary_capacity:,} points" if learner.dictionary_capacity else ""
-        self.say(f"{learner.name} has reserved {learner.memory_bytes / 1e6:.3g} MB{room}")
-        return learner, dataclasses.replace(was, plant_name=spec.name, link=o.link, rate_hz=hello.rate_hz)
+        if not o.learner:
+            self.say("chose {}, since {}".format(*default_learner(spec)))
+        learner = make_learner(spec, o.learner, o.settings, o.seed)
+        return Start(learner, History().on_plant(hello, o.link), None, "learning")
+
+    def _go_on(self, hello: Hello, saved: Checkpoint, resumes: bool) -> Start:
+        o, was = self.options, saved.history
+        saved, history = saved.fitted_to(hello.spec(), o.learner), was.on_plant(hello, o.link)
+        if (difference := was.other_step(hello)) and not o.any_rate:
+            raise TickwiseError(f"{saved.name} does not fit this plant, which has {difference}; {_INSIST}")
+        self.say(f"going on from {saved.name}, after {was.ticks:,} steps and {was.episodes:,} episodes")
+        same_plant = (was.plant_name, was.rate_hz) == (history.plant_name, history.rate_hz)
+        if was.link and not (same_plant and was.link == o.link):
+            self.say(f"it was learned on {was.plant_name} at {was.link}, {pace(was.rate_hz)}")
+        if o.frozen or not (resumes or same_plant):  # Returns from a simulator are no yardstick for a rig.
+            saved = dataclasses.replace(saved, history=dataclasses.replace(was, best=None))
+            history = dataclasses.replace(history, recent=(), best=None)
+        best, learner = saved.best_arrays(o.settings), saved.build(o.settings)
+        if o.frozen:
+            return Start(learner, history, None, "frozen-best" if o.best else "frozen")
+        if not (best or history.recent):  # Nothing says how good it is, so it is the best until beaten.
+            best, history = copy_of(learner), dataclasses.replace(history, best=Best(was.ticks, was.episodes))
+        return Start(learner, history, best, "resumed")
 
     def _prepare(
-        self, worker: Worker, connection: Connection, learner: Learner, before: History
-    ) -> tuple[ControlLoop, Housekeeping, Path | None]:
-        o = self.options
-        path = Path(o.checkpoint) if o.checkpoint and not o.frozen else None
-        if not path and o.autosave and not o.frozen:
-            runs_folder().mkdir(parents=True, exist_ok=True)
-            self._stack.enter_context(claim(path := new_save_path(before.plant_name, runs_folder())))
-        if path:
-            save_learner(
-                learner, path, before
-            )  # A place that cannot be written is found before the plant moves.
+        self, worker: Worker, connection: Connection, start: Start, path: Path | None, stop: Stop
+    ) -> tuple[ControlLoop, Housekeeping]:
+        o, learner = self.options, start.learner
+        room = f", for up to {learner.dictionary_capacity:,} points" if learner.dictionary_capacity else ""
+        self.say(f"{learner.name} has reserved {learner.memory_bytes / 1e6:.3g} MB{room}")
+        if path:  # A place that cannot be written is found before the plant moves.
+            save_learner(learner, path, start.history, start.best)
             self.say(f"saving to {path} every {o.save_every:g} s")
-        if o.record:
-            start_recording(Path(o.record), learner, before, o.frozen)
-        run: dict[str, Any] = {
-            "rate_hz": before.rate_hz,
-            "address": o.link,
-            "memory_bytes": learner.memory_bytes,
-        }
-        orders = {
-            "run": identity(learner)
-            | run
-            | {"episode_limit": o.episodes or o.enough_episodes, "step_limit": o.steps},
-            "header": make_header(learner, before),
+        self._start_worker(worker, start, path)
+        agent = make_agent(learner, o.frozen, start.history.delay_ticks)
+        loop = ControlLoop(connection, agent, worker.shared.journal, stop)
+        snapshots = Snapshots(loop, worker.shared, start.history, start.best if path else None)
+        agent.judge = snapshots.judge if path else None
+        housekeeping = Housekeeping(loop, worker, snapshots, o.save_every if path else None, self.watch)
+        loop.housekeeping, loop.check_plant = housekeeping, self._rate_check(connection, housekeeping)
+        for refusal in realtime.lock_memory() if o.lock_memory else ():
+            self.say(refusal)
+        return loop, housekeeping
+
+    def _start_worker(self, worker: Worker, start: Start, path: Path | None) -> None:
+        o, learner = self.options, start.learner
+        episodes, steps = o.limits(learner.spec, learner.name)
+        run = {"mode": start.mode, "rate_hz": start.history.rate_hz, "address": o.link}
+        sizes = {"memory_bytes": learner.memory_bytes, "episode_limit": episodes, "step_limit": steps}
+        config = {
+            "run": identity(learner) | run | sizes,
+            "header": make_header(learner, start.history),
             "checkpoint": path and str(path),
             "record": o.record and str(o.record),
             "telemetry": {"address": o.telemetry, "key": o.key and str(o.key), "insecure": o.insecure},
             "display": o.progress,
         }
+        if o.record:
+            start_recording(Path(o.record), *start)
         try:
-            shared = worker.begin(learner, bool(path), orders)
+            worker.begin(learner.spec, layouts(learner) if path else [], config)
         except TickwiseError:
             if o.record:
                 Path(o.record).unlink()  # It holds no tick, and would block the next try.
             raise
-        loop = ControlLoop(connection, Agent(learner, o.frozen, before.delay_ticks), shared.journal)
-        loop.housekeeping = housekeeping = Housekeeping(
-            loop, worker, before, o.save_every if path else None, self.watch
-        )
-        for refusal in realtime.lock_memory() if o.lock_memory else ():
-            self.say(refusal)
-        return loop, housekeeping, path
 
+    def _rate_check(self, connection: Connection, housekeeping: Housekeeping) -> Callable[[], None]:
+        """For a plant that comes back with another hello."""
+        known, snapshots = connection.session.hello, housekeeping.snapshots
 
-def _save_somewhere(learner: Learner, path: Path, history: History, errors: list[str]) -> Path | None:
-    """At `path`, or else wherever there is room."""
-    spare = [
-        new_save_path(history.plant_name, folder) for folder in (runs_folder(), Path(tempfile.gettempdir()))
-    ]
-    for place in (path, *spare):
+        def check() -> None:
+            nonlocal known
+            if (hello := connection.session.hello) is known or not hello:
+                return
+            if (difference := snapshots.before.other_step(hello)) and not self.options.any_rate:
+                raise TickwiseError(f"the plant came back with {difference}; {_INSIST}")
+            if hello.rate_hz != snapshots.before.rate_hz:
+                housekeeping.notes.waiting.append(f"the plant now runs {pace(hello.rate_hz)}")
+            known, snapshots.before = hello, snapshots.before.on_plant(hello, self.options.link)
+
+        return check
+
+    def _finish(
+        self,
+        worker: Worker,
+        loop: ControlLoop,
+        housekeeping: Housekeeping,
+        path: Path | None,
+        errors: list[str],
+    ) -> Path | None:
+        """Close the worker's outputs, and save. Returns where that was."""
+        best = housekeeping.snapshots.finish()
+        loop.agent.finish()
         try:
-            save_learner(learner, place, history)
+            worker.finish(housekeeping.last_report())
         except TickwiseError as error:
-            errors += [str(error)] * (place == path)
-        else:
-            return place
-    return None
+            errors += [str(error)] * (str(error) not in errors)
+        return path and save_somewhere(
+            loop.agent.learner, path, housekeeping.snapshots.history(), best, errors
+        )

@@ -1,5 +1,6 @@
 """Trying a policy with learning paused: the ADFQ poster's semi-greedy protocol."""
 
+import copy
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from controller.learners.base import Learner
-from controller.runtime.agent import Agent
+from controller.runtime.agent import Agent, make_agent
 
 PAUSES = 100
 STEP_SHARE = 50
@@ -21,15 +22,21 @@ def pauses(length: int) -> list[int]:
     return sorted({-(-length * i // PAUSES) for i in range(1, PAUSES + 1)})
 
 
-class SemiGreedy(Agent):
-    """Acts at random with chance ε, and else takes a best action. The learner is only ever read."""
+def semi_greedy(learner: Learner, epsilon: float, seed: int, delay: int) -> Agent:
+    """Acts at random with chance ε, and else takes a best action. The learner is left as it is."""
+    spec, chance = learner.spec, random.Random(f"evaluation {seed}")
+    # A learner of drives remembers its last readings, and is in the middle of an episode of its own.
+    agent = make_agent(copy.deepcopy(learner) if spec.drives else learner, frozen=True, delay=delay)
+    greedy = agent.policy
 
-    def __init__(self, learner: Learner, epsilon: float, seed: int, delay: int) -> None:
-        super().__init__(learner, frozen=True, delay=delay)
-        self._policy, self._epsilon, self._random = self._act, epsilon, random.Random(f"evaluation {seed}")
+    def policy(state: Any, in_flight: Sequence[int] = ()) -> Any:
+        if chance.random() < epsilon:
+            return tuple(chance.uniform(*span) for span in spec.drives) or chance.randrange(spec.actions)
+        best = greedy(state, in_flight)
+        if spec.drives:
+            return best
+        means = learner.explorer.scratch.mean
+        return chance.choice(np.flatnonzero(means == means[best]).tolist())
 
-    def _act(self, state: Any, in_flight: Sequence[int] = ()) -> int:
-        if self._random.random() < self._epsilon:
-            return self._random.randrange(self.learner.spec.actions)
-        best, means = self.learner.greedy(state, in_flight), self.learner.explorer.scratch.mean
-        return int(self._random.choice(np.flatnonzero(means == means[best]).tolist()))
+    agent.policy = policy
+    return agent

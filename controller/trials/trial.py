@@ -14,13 +14,14 @@ from typing import Any
 from controller.learners import make_learner
 from controller.metrics.summary import Summary, counters, summarise
 from controller.metrics.tally import Tally
-from controller.runtime.agent import Agent
+from controller.runtime.agent import Agent, make_agent
 from controller.runtime.children import exit_with_parent
 from controller.runtime.journal import Journal
 from controller.runtime.loop import ControlLoop
-from controller.trials.evaluation import MOST_STEPS, STEP_SHARE, SemiGreedy, pauses
+from controller.runtime.options import check_episode_limit
+from controller.trials.evaluation import MOST_STEPS, STEP_SHARE, pauses, semi_greedy
 from protocol.connection import Connection
-from protocol.errors import TickwiseError, UsageError
+from protocol.errors import TickwiseError
 from sim_plant.faults import Faults
 from sim_plant.local import LocalLink
 from sim_plant.shutdown import always_finally
@@ -59,47 +60,43 @@ class Bench:
         self.link = LocalLink(self.plant, trial.seed, trial.faults)
         connection = Connection(self.link, spin="never")
         spec = connection.greet().spec()
-        if trial.episodes and not spec.episodic:
-            raise UsageError(f"{spec.name} has no episodes; give --steps in place of --episodes")
-        agent = agent or Agent(make_learner(spec, trial.learner, trial.settings, trial.seed))
+        check_episode_limit(trial.episodes, spec)
+        agent = agent or make_agent(make_learner(spec, trial.learner, trial.settings, trial.seed))
         self.learner = agent.learner
-        self._journal = Journal(spec.dimensions, bytearray(Journal.bytes_for(spec.dimensions, _ROWS)))
+        self._journal = Journal(spec, bytearray(Journal.bytes_for(spec, _ROWS)))
         self._tally = Tally(spec.episodic, None)
-        self.loop = ControlLoop(connection, agent, self._journal, self._housekeeping)
+        self.loop = ControlLoop(connection, agent, self._journal)
+        self.loop.housekeeping = self._housekeeping
 
     def _housekeeping(self) -> None:
         if self._journal.count == _ROWS:
             self._count_rows()
-        if (connection := self.loop.connection).invalid:  # Nothing but the plant itself can be at fault.
-            raise TickwiseError(
-                f"after {self.loop.ticks:,} steps of {self.link.name}, {connection.last_invalid}"
-            )
 
     def _count_rows(self) -> None:
-        self._tally.add(self._journal.rows(0, self._journal.count))
+        for rows in self._journal.batches(0, self._journal.count, _ROWS):
+            self._tally.add(rows)
         self._journal.count = 0
 
     def evaluate(self, epsilon: float, most_steps: int) -> dict[str, Any]:
         """One episode on a plant of its own, so that the trial goes on as if it had never paused."""
         seed = random.Random(f"{self.trial.seed} {self.loop.ticks}").getrandbits(32)
-        agent = SemiGreedy(self.learner, epsilon, seed, self.loop.agent.delay)
+        agent = semi_greedy(self.learner, epsilon, seed, self.loop.agent.delay)
         other = Bench(replace(self.trial, seed=seed), agent)
         with other.link:
             other.loop.run(1, most_steps)
         other._count_rows()
-        tally = other._tally
-        terminated = any(episode["terminated"] for episode in tally.close()["episodes"])
+        figures = other._tally.close()
         return {
             "tick": self.loop.ticks,
             "steps": other.loop.ticks,
-            "return": tally.total_reward,
-            "terminated": terminated,
+            "return": figures["total_reward"],
+            "terminated": any(episode["terminated"] for episode in figures["episodes"]),
         }
 
     def close(self) -> Summary:
         self._count_rows()
         trial = self.trial
-        summary = summarise(self.learner, self._tally.close(), counters(self.loop), trial.maps)
+        summary = summarise(self.learner, "learning", self._tally, counters(self.loop), trial.maps)
         if summary["maps"] and isinstance(self.plant, Grid):
             summary["maps"]["grid"] = self.plant.rows
         conditions = {"slip": self.plant.slip if isinstance(self.plant, Grid) else None}
@@ -109,7 +106,7 @@ class Bench:
 
 
 def run_trial(trial: Trial) -> Summary:
-    """With no limit given, it is 100 episodes, or 10,000 steps on a plant with no episodes."""
+    """With no limit given, it is 100 episodes, 20 with drives, or 10,000 steps on a plant with none."""
     bench = Bench(trial)
     with always_finally(bench.link.close):
         evaluations = _play(bench)
@@ -120,7 +117,8 @@ def _play(bench: Bench) -> list[dict[str, Any]]:
     trial = bench.trial
     episodes, steps = trial.episodes, trial.steps
     if not (episodes or steps):
-        episodes, steps = (100, None) if bench.learner.spec.episodic else (None, 10_000)
+        spec = bench.learner.spec
+        episodes, steps = (20 if spec.drives else 100, None) if spec.episodic else (None, 10_000)
     evaluations = []
     if trial.evaluate is not None:
         for pause in pauses(steps or episodes or 0):

@@ -46,7 +46,7 @@ def test_viewers_that_join_late_stall_or_leave_each_get_the_totals():
     snapshot["plant"]["name"] = "[red]x[/red]\x1b[2J"
     for width in (40, 80, 200):
         screen = io.StringIO()
-        Console(file=screen, width=width).print(dashboard(snapshot, width, 24))
+        Console(file=screen, width=width).print(*dashboard(snapshot, width, 24), sep="\n")
         assert "[red]x[/red]?[2J" in screen.getvalue()
         assert len(screen.getvalue().splitlines()) < 24
 

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from controller.runtime.journal import NOT_CHOSEN
+from controller.runtime.journal import UNANSWERED
 from controller.storage.checkpoint import Checkpoint
 from controller.storage.recording import Recording
 from protocol.errors import TickwiseError
@@ -162,7 +162,7 @@ def test_a_stalled_controller_finds_the_plant_safe_and_answers_only_the_newest_s
         summary = learning.interrupt()
     rows = rows_of(tmp_path / "ticks")
     stop = np.flatnonzero(rows["flags"] & WATCHDOG)[0]
-    assert (rows["chosen"][stop - 7 : stop] == NOT_CHOSEN).all()
+    assert (rows["flags"][stop - 7 : stop] & UNANSWERED).all()
     assert rows["flags"][stop + 1] == FIRST
     assert summary["missed"] >= 9
     assert not summary["episodes"][0]["terminated"]
@@ -185,7 +185,7 @@ def test_a_second_controller_is_refused_and_the_first_goes_on(kind, said, tmp_pa
 def test_states_that_are_not_finite_are_counted_and_never_learned(kind, clock, tmp_path, witness):
     with plant_on(kind, tmp_path, witness("Glitchy"), clock, "--watchdog=1s") as link:
         summary = run(link, *SARSA, "--steps", 100, "--record", tmp_path / "ticks")
-    assert (summary["rejected"], rows_of(tmp_path / "ticks")["learned"].sum()) == (20, 60)
+    assert (summary["rejected"], rows_of(tmp_path / "ticks")["learned"].sum()) == (20, 70)
     assert all(np.isfinite(array).all() for array in Checkpoint.read(summary["checkpoint"]).arrays.values())
 
 

@@ -179,7 +179,7 @@ def test_numpy_numbers_in_a_spec_or_a_seed_can_be_saved(tmp_path):
 def test_no_other_output_may_replace_a_checkpoint(saved, tmp_path):
     (other := tmp_path / "other").write_bytes(before := saved.read_bytes())
     for words in (("export", saved, "-o", other), ("trials", "loop", "--csv", other)):
-        assert "looks like a checkpoint" in controller(*words, status=1).stderr
+        assert "is left alone" in controller(*words, status=1).stderr
     assert other.read_bytes() == before
 
 
@@ -194,6 +194,6 @@ def test_if_the_second_process_fails_the_controller_saves_by_itself(blow, said, 
 
     with plant_on("zeromq", tmp_path, "loop") as link, handle.Worker() as worker:
         options = RunOptions(link, learner="q-learning", checkpoint=tmp_path / "saved", telemetry="off")
-        with pytest.raises(TickwiseError, match=f"{said}.*is saved to"):
-            Run(options, watch=strike).play(worker)
-    assert Checkpoint.read(tmp_path / "saved").history.ticks >= 20
+        summary = Run(options, watch=strike).play(worker)
+    assert said in summary["error"]
+    assert Checkpoint.read(tmp_path / "saved").history.ticks == summary["ticks"] >= 20

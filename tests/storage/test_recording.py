@@ -35,7 +35,7 @@ def test_the_csv_holds_every_tick(recorded, tmp_path):
 def test_another_learner_can_be_trained_on_it(recorded, tmp_path):
     summary = summary_of("replay", recorded[0], "--learner", "q-learning", "--checkpoint", tmp_path / "other")
     other = load_learner(tmp_path / "other")
-    assert (other.name, summary["episodes"]) == ("q-learning", recorded[1]["episodes"])
+    assert (other.name, summary["recorded"]["episodes"]) == ("q-learning", recorded[1]["episodes"])
     assert max(other.values(state)[0].max() for state in range(other.spec.states)) > 0.5
 
 

@@ -36,6 +36,6 @@ def test_the_stored_recording_rebuilds_its_learner():
         Recording(STORED / "bayesian-sarsa-puddle-world.ticks"),
         EXPECTED["bayesian-sarsa-puddle-world.ckpt"],
     )
-    learner, _, summary = replay(recording)
+    learner, _, summary, _ = replay(recording)
     assert (summary["ticks"], recording.unread_bytes) == (expected["ticks"], 0)
     np.testing.assert_allclose(learner.values(expected["state"])[0], expected["values"], rtol=1e-5)

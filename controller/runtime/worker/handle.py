@@ -9,19 +9,23 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from controller.metrics.policy_maps import TRAIL_ROWS
+from controller.metrics.tally import Tally
 from controller.runtime.children import spawn
-from controller.runtime.worker.shared import REPORTS_HANDLED, Shared, scratch_file
+from controller.runtime.journal import state_rows
+from controller.runtime.worker.shared import Layout, Shared, scratch_file
 from protocol.errors import TickwiseError
 
 if TYPE_CHECKING:
-    from controller.learners.base import Learner
+    from protocol.spec import Spec
 
 PATIENCE = 30.0
+_DIED = "the process that saves and reports has died"
 
 
 def _parse(reply: bytes) -> dict[str, Any]:
     if not reply.endswith(b"\n"):
-        raise TickwiseError("the process that saves and reports has died")
+        raise TickwiseError(_DIED)
     return json.loads(reply)  # type: ignore[no-any-return]
 
 
@@ -29,14 +33,16 @@ class Worker:
     """Start it early, since it takes a moment to load. They talk in lines of JSON."""
 
     def __init__(self) -> None:
+        self._memory, memory_path = scratch_file(in_memory=True)  # So no write to it waits for a disk.
+        self._entries, entries_path = scratch_file(in_memory=False)
+        self._paths = {"memory": memory_path, "entries": entries_path}
         self._process = spawn("controller.runtime.worker.process", stdout=subprocess.PIPE)
-        self._file, self._path = scratch_file()
         self._reports, self._reported_at = 0, 0.0
+        self._unwritten_entries = b""
 
-    def begin(self, learner: Learner, saves: bool, orders: dict[str, Any]) -> Shared:
-        layout = [(name, a.dtype.str, a.size) for name, a in learner.whole_arrays().items()] if saves else []
-        self.shared = Shared(self._file, learner.spec.dimensions, layout, create=True)
-        self._send(orders | {"memory": self._path, "dimensions": learner.spec.dimensions, "layout": layout})
+    def begin(self, spec: Spec, layouts: list[Layout], config: dict[str, Any]) -> Shared:
+        self.shared = Shared(self._memory, spec, layouts, create=True)
+        self._send(config | self._paths | {"layouts": layouts})
         if error := _parse(self._read_line()).get("error"):
             raise TickwiseError(error)
         return self.shared
@@ -44,12 +50,12 @@ class Worker:
     @property
     def idle(self) -> bool:
         """Whether it has handled every report. Only then is it sure that `report` won't block."""
-        return bool(self.shared.marks[REPORTS_HANDLED] == self._reports)
+        return bool(self.shared.progress.reports == self._reports)
 
     def check_alive(self) -> None:
         """Call it while the worker is not idle."""
         if self._process.poll() is not None:
-            raise TickwiseError("the process that saves and reports has died")
+            raise TickwiseError(_DIED)
         if time.monotonic() - self._reported_at > PATIENCE:
             self._give_up()
 
@@ -57,21 +63,37 @@ class Worker:
         self._process.kill()
         raise TickwiseError(f"saving and reporting were stuck for {PATIENCE:g} s; does a disk hang?")
 
-    def report(self, news: dict[str, Any]) -> None:
+    def report(self, report: dict[str, Any]) -> None:
         self._reports, self._reported_at = self._reports + 1, time.monotonic()
-        self._send(news | {"rows": self.shared.journal.count})
+        self._send(report | {"rows": self.shared.journal.count})
 
-    def finish(self, news: dict[str, Any]) -> dict[str, Any]:
-        """The closed tally, with any `error` that spoiled the recording."""
+    def finish(self, report: dict[str, Any]) -> None:
+        """Raises if the worker has failed, or could not finish the recording."""
         replies: list[bytes] = []
 
         def ask() -> None:
-            self.report(news | {"last": True})
+            self.report(report | {"last": True})
             replies.append(self._read_line())
 
         (asking := threading.Thread(target=ask, daemon=True)).start()
         asking.join(PATIENCE)
-        return _parse(replies[0]) if replies else self._give_up()
+        reply = _parse(replies[0]) if replies else self._give_up()
+        self._unwritten_entries = bytes.fromhex(reply["entries"])
+        if reply["error"]:
+            raise TickwiseError(reply["error"])
+
+    def hand_over(self, tally: Tally) -> None:
+        """Give a new tally what the worker has counted, and the rows that it has not, if it died."""
+        shared, journal = self.shared, self.shared.journal
+        self._entries.seek(0)
+        tally.take_over(
+            shared.totals[shared.progress.totals_slot], self._entries.read() + self._unwritten_entries
+        )
+        counted = int(tally.totals["rows"])
+        for rows in journal.batches(max(counted - 2 * TRAIL_ROWS, 0), counted):
+            tally.trail.add(state_rows(rows))
+        for rows in journal.batches(counted, journal.count):
+            tally.add(rows)
 
     def _send(self, message: dict[str, Any]) -> None:
         assert self._process.stdin
@@ -87,5 +109,5 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(BrokenPipeError), self._process, self._file:
+        with contextlib.suppress(BrokenPipeError), self._memory, self._entries, self._process:
             pass  # Closes its input, and waits for it to end.

@@ -1,4 +1,4 @@
-"""The worker's own process."""
+"""The worker's own process. Its first message is its configuration, and the rest are reports."""
 
 import contextlib
 import io
@@ -7,94 +7,111 @@ import math
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from controller.display.progress import Progress
+from controller.metrics.curve import Outline
 from controller.metrics.tally import Tally
 from controller.metrics.telemetry import Publisher
-from controller.runtime.worker.cpu_yield import CpuYield
-from controller.runtime.worker.shared import REPORTS_HANDLED, ROWS_READ, SAVES_DONE, Shared, open_scratch
-from controller.storage.checkpoint import write_checkpoint
+from controller.numerics.memory import Array
+from controller.runtime.cpu_yield import CpuYield
+from controller.runtime.worker.shared import Shared, open_scratch
+from controller.storage.checkpoint import members, write_checkpoint
 from controller.storage.recording import records
 from protocol.errors import TickwiseError
+from protocol.spec import Spec
 
-_BATCH = 2048  # Bounds the working arrays, however far behind it has fallen.
+_BATCH = 512  # Rows. It bounds a piece of work, however far behind the worker has fallen.
 
 
-class Desk:
-    def __init__(self, orders: dict[str, Any], stack: contextlib.ExitStack, cpu_yield: CpuYield) -> None:
-        self._orders, self._run = orders, orders["run"]
-        with open_scratch(orders["memory"]) as file:
-            self._shared = Shared(file, orders["dimensions"], orders["layout"], create=False)
-        self.tally = Tally(self._run["plant"]["episodic"], self._run["rate_hz"])
-        self._news: dict[str, Any] = {}
+class Outputs:
+    """The statistics, telemetry, display, recording and checkpoint of one run."""
+
+    def __init__(self, config: dict[str, Any], stack: contextlib.ExitStack) -> None:
+        self._config, self._run = config, config["run"]
+        spec, rate_hz = Spec.from_json(self._run["plant"]), self._run["rate_hz"]
+        self._cpu_yield = CpuYield(1 / (rate_hz or math.inf))
+        self._pause = self._cpu_yield.keep_clear
+        with open_scratch(config["memory"]) as file:
+            self._shared = Shared(file, spec, config["layouts"], create=False)
+        self._entries = stack.enter_context(open_scratch(config["entries"]))
+        self._tally, self._outline = Tally(spec.episodic, rate_hz, self._pause), Outline()
         self._notes: list[str] = []
-        self._save_error = self.recording_error = ""
-        self._recording = stack.enter_context(io.FileIO(orders["record"], "a")) if orders["record"] else None
-        self._publisher = Publisher(
-            **orders["telemetry"], say=self._notes.append, in_one_go=cpu_yield.between_exchanges
-        )
+        self._save_error = self._recording_error = ""
+        self._recording = stack.enter_context(io.FileIO(config["record"], "a")) if config["record"] else None
+        self._publisher = Publisher(**config["telemetry"], say=self._notes.append, pause=self._pause)
         stack.callback(self._publisher.close)
-        self._progress = stack.enter_context(Progress(orders["display"]))
+        self._progress = stack.enter_context(Progress(config["display"], pause=self._pause))
         self._progress.say(self._notes)
         self._notes.clear()
 
-    def handle(self, news: dict[str, Any]) -> None:
-        self._notes += news.pop("notes", [])
-        ended, save, last = self._read_rows(news.pop("rows")), news.pop("save", None), news.pop("last", False)
-        self._news |= news
-        status = self.tally.figures() | self._news | self.tally.curve.figures()
-        view = (
-            self._run
-            | status
-            | {"curve": self.tally.curve.outline(), "curve_stride": self.tally.curve.stride}
-        )
-        self._publisher.publish(status, view, ended, self._notes, last)
+    def handle(self, report: dict[str, Any]) -> None:
+        self._cpu_yield.state_at = report.get("state_at", 0.0)
+        self._notes += report["notes"]
+        ended = self._read_rows(report["rows"])
+        status = self._tally.figures() | report["status"] | self._outline.figures()
+        view = self._run | status | {"curve": self._outline.points(), "curve_stride": self._outline.stride}
+        self._publisher.publish(status, view, ended, self._notes, "last" in report)
         self._progress.say(self._notes)
         self._progress.show(view)
         self._notes.clear()
-        if save:
-            self._save(save)
-        self._shared.marks[REPORTS_HANDLED] += 1
+        if save := report.get("save"):
+            self._save(**save)
+        self._shared.progress.reports += 1
 
-    def salvage(self) -> None:
-        """The controller is gone without a word. What it wrote last still belongs in the recording."""
+    def close(self) -> dict[str, Any]:
+        """If the controller is gone without a word, what it wrote last still belongs in the recording."""
         self._read_rows(self._shared.journal.written)
+        return {"entries": self._tally.entries.hex(), "error": self._recording_error}
 
     def _read_rows(self, end: int) -> list[dict[str, Any]]:
-        marks, ended = self._shared.marks, []
-        while marks[ROWS_READ] < end:
-            rows = self._shared.journal.rows(marks[ROWS_READ], min(end, marks[ROWS_READ] + _BATCH))
-            if self._recording:
-                self._record(records(rows))
-            ended += self.tally.add(rows)
-            marks[ROWS_READ] += len(rows)
+        """Returns the whole episodes, or windows, that they complete."""
+        shared, tally, ended = self._shared, self._tally, []
+        for rows in shared.journal.batches(shared.progress.rows, end, _BATCH):
+            self._record(rows)
+            self._pause()
+            ended += [entry for entry in tally.add(rows) if "cut" not in entry]
+            self._pause()
+            with contextlib.suppress(OSError):  # With the temporary folder full, they stay in memory.
+                while tally.entries:
+                    del tally.entries[: self._entries.write(tally.entries)]
+            shared.totals[slot := 1 - shared.progress.totals_slot] = tally.totals
+            shared.progress.totals_slot = slot
+            shared.progress.rows += len(rows)
+        for entry in ended:
+            self._outline.add(entry["return"])
         return ended
 
-    def _record(self, data: bytes) -> None:
+    def _record(self, rows: Array) -> None:
+        if not self._recording:
+            return
+        self._pause()
         try:
-            while data and self._recording:
+            data = records(rows)
+            while data:
                 data = data[self._recording.write(data) :]
         except OSError as error:
             self._recording = None
-            self.recording_error = f"the recording {self._orders['record']} stops short: {error.strerror}"
-            self._notes.append(f"{self.recording_error}; learning goes on")
+            self._recording_error = f"the recording {self._config['record']} stops short: {error.strerror}"
+            self._notes.append(f"{self._recording_error}; learning goes on")
 
-    def _save(self, save: dict[str, Any]) -> None:
-        shadow = self._shared.shadow
-        arrays = {name: shadow[name][:length] for name, length in zip(shadow, save["lengths"], strict=True)}
+    def _save(
+        self, history: dict[str, Any], shapes: dict[str, Any], best_slot: int, best_shapes: dict[str, Any]
+    ) -> None:
+        newest, *best = self._shared.snapshots
+        arrays = members(newest.arrays(shapes), best[best_slot].arrays(best_shapes))
         try:
-            write_checkpoint(
-                Path(self._orders["checkpoint"]), self._orders["header"] | save["header"], arrays
-            )
+            header = self._config["header"] | {"history": history}
+            write_checkpoint(Path(self._config["checkpoint"]), header, arrays, self._pause)
             problem = ""
         except TickwiseError as error:
             problem = f"{error}; the last good checkpoint stands, and saving will be tried again"
         if problem != self._save_error:
             self._notes.append(problem or "saving works again")
         self._save_error = problem
-        self._shared.marks[SAVES_DONE] += 1
+        self._shared.progress.saves += 1
 
 
 def _reply(message: dict[str, Any]) -> None:
@@ -103,31 +120,27 @@ def _reply(message: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGTTOU"):  # The controller says when to stop.
-        if hasattr(signal, name):
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGTTOU"):
+        if hasattr(signal, name):  # The controller says when to stop.
             signal.signal(getattr(signal, name), signal.SIG_IGN)
-    # A line with no end is the last gasp of a controller that was killed.
+    # A line with no end is from a controller that was killed as it wrote.
     messages = (json.loads(line) for line in sys.stdin.buffer if line.endswith(b"\n"))
     with contextlib.suppress(BrokenPipeError, StopIteration):
         _reply(_serve(next(messages), messages))
     os._exit(0)  # The display's thread may be stuck on a terminal that takes no output.
 
 
-def _serve(orders: dict[str, Any], reports: Any) -> dict[str, Any]:
+def _serve(config: dict[str, Any], reports: Iterator[dict[str, Any]]) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        cpu_yield = CpuYield(1 / (orders["run"]["rate_hz"] or math.inf))
         try:
-            desk = Desk(orders, stack, cpu_yield)
+            outputs = Outputs(config, stack)
         except (TickwiseError, OSError) as error:
             return {"error": str(error)}
         _reply({})
         if hasattr(os, "nice"):
-            os.nice(10)
-        for news in reports:
-            last, cpu_yield.beat = "last" in news, news.pop("beat", 0.0)
-            desk.handle(news)
-            if last:
+            os.nice(10)  # Not SCHED_IDLE, under which two spinning loops would starve saving.
+        for report in reports:
+            outputs.handle(report)
+            if "last" in report:
                 break
-        cpu_yield.stop()
-        desk.salvage()
-        return desk.tally.close() | {"error": desk.recording_error or None}
+        return outputs.close()

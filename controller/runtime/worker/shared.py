@@ -1,5 +1,7 @@
-"""The memory that a controller shares with its worker."""
+"""The memory and the file that a controller shares with its worker."""
 
+import ast
+import ctypes
 import mmap
 import os
 import tempfile
@@ -7,49 +9,77 @@ from typing import IO, Any
 
 import numpy as np
 
+from controller.metrics.tally import TOTALS
 from controller.numerics.memory import Array
 from controller.runtime.journal import Journal
+from protocol.spec import Spec
 
 JOURNAL_ROWS = 1 << 16
-REPORTS_HANDLED, ROWS_READ, SAVES_DONE = range(3)
-_MARKS_BYTES = 64
+_CACHE_LINE = 64
 
-Layout = list[tuple[str, str, int]]
-"""The name, type and full length of each of a learner's arrays."""
+Layout = dict[str, tuple[str, int]]
+"""The type, as text, and the most bytes of each of a learner's arrays."""
 
 
-def scratch_file() -> tuple[IO[bytes], str]:
+def layout_of(arrays: dict[str, Array]) -> Layout:
+    return {name: (repr(np.lib.format.dtype_to_descr(a.dtype)), a.nbytes) for name, a in arrays.items()}
+
+
+def scratch_file(in_memory: bool) -> tuple[IO[bytes], str]:
     """A file that goes away by itself, and a path by which a child can open it."""
-    if hasattr(os, "memfd_create"):  # No disk lies behind it, so no write ever waits for one.
-        file = open(os.memfd_create("tickwise"), "r+b")  # noqa: SIM115
-        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}"
-    named = tempfile.NamedTemporaryFile()  # noqa: SIM115
-    return named, named.name
+    if not hasattr(os, "memfd_create"):
+        named = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        return named, named.name
+    file = open(os.memfd_create("tickwise"), "r+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    return file, f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
 
 def open_scratch(path: str) -> IO[bytes]:
     """On Windows, a temporary file opens only to those who agree to its deletion."""
-    return open(os.open(path, os.O_RDWR | getattr(os, "O_TEMPORARY", 0)), "r+b")
+    return open(os.open(path, os.O_RDWR | getattr(os, "O_TEMPORARY", 0)), "r+b", buffering=0)
+
+
+class Progress(ctypes.Structure):
+    """How far the worker has come. Only it writes here."""
+
+    _fields_ = [(name, ctypes.c_int64) for name in ("reports", "rows", "saves", "totals_slot")]
+
+
+class Snapshot:
+    """Room for a copy of a learner's arrays. Only the start of each is in use, as its shape says."""
+
+    def __init__(self, layout: Layout, parts: list[Array]) -> None:
+        self.bytes = dict(zip(layout, parts, strict=True))
+        self._types = {
+            name: np.lib.format.descr_to_dtype(ast.literal_eval(t)) for name, (t, _) in layout.items()
+        }
+
+    def arrays(self, shapes: dict[str, Any]) -> dict[str, Array]:
+        return {
+            name: np.ndarray(shape, self._types[name], self.bytes[name].data)
+            for name, shape in shapes.items()
+        }
 
 
 class Shared:
-    """`marks` are counts that the worker keeps, and `shadow` holds a copy of the learner to save."""
+    """`layouts` are those of the snapshots: one of the newest learner, and two that the best takes in turn.
 
-    def __init__(self, file: IO[bytes], dimensions: int, layout: Layout, create: bool) -> None:
-        sizes = [_MARKS_BYTES, Journal.bytes_for(dimensions, JOURNAL_ROWS)]
-        sizes += [length * np.dtype(kind).itemsize for _, kind, length in layout]
-        starts = np.cumsum([0, *(-(-size // 64) * 64 for size in sizes)]).tolist()
-        self.bytes = starts[-1]
+    The worker's totals take turns in two slots too, so that one is whole whenever it may die.
+    """
+
+    def __init__(self, file: IO[bytes], spec: Spec, layouts: list[Layout], create: bool) -> None:
+        sizes = [ctypes.sizeof(Progress), 2 * TOTALS.itemsize, Journal.bytes_for(spec, JOURNAL_ROWS)]
+        sizes += [size for layout in layouts for _, size in layout.values()]
+        starts = np.cumsum([0, *(-(-size // _CACHE_LINE) * _CACHE_LINE for size in sizes)]).tolist()
         if create:
-            file.truncate(self.bytes)
-        memory = np.frombuffer(mmap.mmap(file.fileno(), self.bytes), np.uint8)
+            file.truncate(starts[-1])
+        memory = np.frombuffer(mmap.mmap(file.fileno(), starts[-1]), np.uint8)
         if create:
             memory[:] = 0  # Touches every page now, so that no tick does.
         else:
             memory[:: mmap.PAGESIZE].sum()
-        parts: list[Any] = [memory[start : start + size] for start, size in zip(starts, sizes, strict=False)]
-        self.marks = parts[0].data.cast("q")
-        self.journal = Journal(dimensions, parts[1])
-        self.shadow: dict[str, Array] = {
-            name: part.view(kind) for (name, kind, _), part in zip(layout, parts[2:], strict=True)
-        }
+        parts = (memory[start : start + size] for start, size in zip(starts, sizes, strict=False))
+        self.progress = Progress.from_buffer(next(parts).data)
+        self.totals = next(parts).view(TOTALS)
+        self.journal = Journal(spec, next(parts))
+        self.snapshots = [Snapshot(layout, [next(parts) for _ in layout]) for layout in layouts]
