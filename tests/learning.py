@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from controller.learners.state_rows import index_rows
 from protocol.spec import Spec
 
 
@@ -58,6 +59,14 @@ def drive(learner, plant, steps, seed=0):
             state = plant.reset()[0]
             action = learner.act(state)
     return transitions
+
+
+def set_beliefs(learner, state, means, variances):
+    """Of an ADFQ learner with a prior mean of 0. Give the states in order, from 0."""
+    policy = learner.memory.policy
+    policy.rows.states[state], policy.rows.used.rows = state, state + 1
+    index_rows(policy.rows)
+    policy.offsets[state], learner.memory.experience.variances[state] = means, variances
 
 
 def snapshot(learner):

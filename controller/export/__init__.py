@@ -20,9 +20,9 @@ WRITERS = {
 }
 
 
-def export_policy(learner: Learner, prefix: str = "policy") -> Header:
-    """The header, whose `text` defines `PREFIX_action(state)`."""
-    header = Header(learner.spec, learner.name, prefix)
+def export_policy(learner: Learner, prefix: str = "policy", step_seconds: float | None = None) -> Header:
+    """The header, whose `text` defines `PREFIX_action(state)`, and states the rate of `step_seconds`."""
+    header = Header(learner.spec, learner.name, prefix, step_seconds)
     if learner.spec.discrete:
         action_table(header, learner)
     elif learner.name in WRITERS:

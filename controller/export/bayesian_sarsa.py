@@ -80,15 +80,15 @@ def _wide_table(header: Header, name: str, values: Array) -> None:
 
 def write(header: Header, learner: BayesianSarsa) -> None:
     """The prior mean is the same for all actions, so it is left out."""
-    m, actions = learner.memory, range(header.spec.actions)
-    slots, groups = zip(*(group_points(m.dictionary, action) for action in actions), strict=True)
-    points, alpha = np.concatenate(groups) * _STRETCH, m.alpha[np.concatenate(slots)]
+    policy, actions = learner.memory.policy, range(header.spec.actions)
+    slots, groups = zip(*(group_points(policy.dictionary, action) for action in actions), strict=True)
+    points, alpha = np.concatenate(groups) * _STRETCH, policy.alpha[np.concatenate(slots)]
     owners = 2 * np.repeat(actions, list(map(len, slots))) + (alpha < 0)
     near = (abs(points) < _REACH).all(axis=1)  # Any other is a sensor's glitch, far outside the bounds.
     points, alpha, owners = points[near], alpha[near], owners[near]
     series = np.array([math.log(2) ** n / math.factorial(n) for n in range(6)])
 
-    add_embedding(header, m.embedding, _STRETCH)
+    add_embedding(header, learner.memory.parameters.embedding, _STRETCH)
     header.define(POINTS=len(points), REACH=_REACH, TERMS=len(series))
     _wide_table(header, "points", np.rint(points * 2.0**48).astype(np.int64))
     _wide_table(header, "weights", abs(alpha) / (abs(alpha).sum() or 1.0) * 2.0**63)

@@ -38,19 +38,22 @@ class Header:
     """Add tables and code in the order that C needs them.
 
     Code names its own things `policy_...` and `POLICY_...`; they get the user's prefix at the end.
-    POLICY_ACTIONS is defined, and so is POLICY_DIMENSIONS or POLICY_STATES.
+    POLICY_ACTIONS is defined, and so is POLICY_DIMENSIONS or POLICY_STATES. So are POLICY_RATE_HZ and
+    POLICY_STEP_US, where the rate is known.
     """
 
-    def __init__(self, spec: Spec, learner_name: str, prefix: str) -> None:
+    def __init__(self, spec: Spec, learner_name: str, prefix: str, step_seconds: float | None) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", prefix):
             raise UsageError(f"the prefix {prefix!r} is not a C name of up to 40 letters, digits and _")
         self.spec, self.learner_name, self.prefix = spec, learner_name, prefix
-        self.table_bytes = 0
+        self.step_seconds, self.table_bytes = step_seconds, 0
         self._parts = [_START]
         if spec.discrete:
             self.define(ACTIONS=spec.actions, STATES=spec.states)
         else:
             self.define(ACTIONS=spec.actions, DIMENSIONS=spec.dimensions)
+        if step_seconds:
+            self.define(RATE_HZ=1 / step_seconds, STEP_US=round(step_seconds * 1e6))
 
     def define(self, **constants: int | float) -> None:
         """Add `#define POLICY_NAME value` for each."""
@@ -78,6 +81,13 @@ class Header:
         return f"uint8_t {self.prefix}_action({state})"
 
     @property
+    def rate(self) -> str:
+        """A policy is right only at the rate at which it was learned."""
+        if not self.step_seconds:
+            return "It was learned at no stated rate: call it once for each of the plant's steps."
+        return f"Call it at {1 / self.step_seconds:g} Hz, the rate at which it was learned."
+
+    @property
     def text(self) -> str:
         # Only these characters are sure not to end a comment, splice a line or form a trigraph.
         name = re.sub(r"[^A-Za-z0-9 _.:+-]", "_", self.spec.name)
@@ -86,7 +96,7 @@ class Header:
             f"The plant has {self.spec.actions} actions and {self.spec.describe_states()}. "
             f"The tables take {self.table_bytes:,} bytes."
         )
-        comment = "\n * ".join([*textwrap.wrap(summary, 105), "", f"    {self.signature};"])
+        comment = "\n * ".join([*textwrap.wrap(summary, 105), "", self.rate, "", f"    {self.signature};"])
         prefixes = {"policy": self.prefix, "POLICY": self.prefix.upper()}
         body = re.sub(r"\b(policy|POLICY)(?=_)", lambda found: prefixes[found[0]], "\n\n".join(self._parts))
         return f"/* {comment}\n */\n".replace(" \n", "\n") + f"{body}\n\n#endif\n"

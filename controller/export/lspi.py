@@ -38,11 +38,11 @@ static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
 
 
 def write(header: Header, learner: Lspi) -> None:
-    m = learner.memory
-    weights = m.weights[:, : len(m.centres)]
-    add_embedding(header, m.embedding)
-    header.define(BASES=len(m.centres))
-    header.table("centres", m.centres)
+    p = learner.memory.parameters
+    weights = learner.memory.policy.weights[:, : len(p.centres)]
+    add_embedding(header, p.embedding)
+    header.define(BASES=len(p.centres))
+    header.table("centres", p.centres)
     header.table("weights", (weights - weights.mean(axis=0)).T)  # What the actions share would cost digits.
     for code in (maths.DECAY, maths.first_best("float"), _ACTION):
         header.code(code)

@@ -7,8 +7,7 @@ from controller.export.embedding import add_embedding
 from controller.export.header import Header
 from controller.learners.planner import Planner
 from controller.learners.planner.dynamics import DETAIL, OWN, Dynamics
-from controller.learners.planner.lattice import AMPLITUDE, GAIN, PERIOD, SHIFT, SIZE, START, STRIDE, Lattice
-from controller.learners.planner.values import PLAIN
+from controller.learners.planner.lattice import Lattice
 from controller.numerics.memory import Array
 from controller.numerics.simd import WIDTH
 
@@ -95,9 +94,9 @@ static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
 
 
 def _add_model(header: Header, d: Dynamics) -> None:
-    groups = np.repeat(d.groups[:-1], WIDTH)
+    groups = np.repeat(d.groups, WIDTH)
     points, weights = (np.moveaxis(a, 1, 2).reshape(len(groups), -1) for a in (d.points, d.alpha))
-    used = np.flatnonzero((groups >= 0) & weights.any(axis=1))
+    used = np.flatnonzero(weights[: d.used.tiles * WIDTH].any(axis=1))
     used = used[np.argsort(groups[used], kind="stable")]
     sharpness = d.sharpness[np.minimum(np.arange(OWN + header.spec.actions), OWN)]
     add_embedding(header, d.embedding)
@@ -110,22 +109,23 @@ def _add_model(header: Header, d: Dynamics) -> None:
     header.code(_MODEL)
 
 
-def _add_values(header: Header, g: Lattice, table: Array) -> None:
-    axes, grids = g.axes[: len(g.box)], g.grids[0]
+def _add_values(header: Header, g: Lattice, box: Array, nodes: Array) -> None:
+    n, sizes = len(box), g.grids.sizes[0]
     header.define(GRIDS=WIDTH)
-    header.table("box", g.box)
-    header.table("gains", axes[:, GAIN])
-    header.table("shifts", axes[:, SHIFT])
-    header.table("periods", axes[:, PERIOD], np.uint16)
-    header.table("strides", axes[:, STRIDE], np.uint16)
-    header.table("starts", grids[START], np.uint32)
-    header.table("sizes", grids[SIZE], np.uint16)
-    header.table("values", table * np.repeat(grids[AMPLITUDE], grids[SIZE].astype(int)))
+    header.table("box", np.transpose([box["origin"], box["per_width"], g.wraps]))
+    header.table("gains", g.axes.gains[:n])
+    header.table("shifts", g.axes.shifts[:n])
+    header.table("periods", g.axes.periods[:n], np.uint16)
+    header.table("strides", g.axes.strides[:n], np.uint16)
+    header.table("starts", g.grids.starts[0], np.uint32)
+    header.table("sizes", sizes, np.uint16)
+    header.table("values", nodes * np.repeat(g.grids.amplitudes[0], sizes.astype(int)))
     header.code(_VALUE)
 
 
 def write(header: Header, learner: Planner) -> None:
-    """The table's base and the mean reward of the actions are the same for all, so they are left out."""
-    world = learner.memory.world
-    _add_model(header, world.dynamics)
-    _add_values(header, world.lattice, world.values.tables[PLAIN])
+    """The table's offset and the mean reward of the actions are the same for all, so they are left out."""
+    values = learner.memory.policy.values
+    acting = values.greedy.acting
+    _add_model(header, learner.memory.policy.dynamics)
+    _add_values(header, learner.memory.parameters.lattice, values.boxes[acting], values.nodes[acting])

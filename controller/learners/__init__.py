@@ -66,7 +66,7 @@ def check_able(name: str, spec: Spec, settings: Mapping[str, Any]) -> None:
     rule = str(settings.get("exploration")).strip().lower()
     if objection := _objection(learner_class(name), spec, rule):
         able = [other for other in LEARNERS if not _objection(learner_class(other), spec, rule)]
-        raise UsageError(f"{name} {objection}. These can: {', '.join(able)}")
+        raise UsageError(f"{name} {objection}" + f". These can: {', '.join(able)}" * bool(able))
 
 
 def _objection(kind: type[Learner], spec: Spec, rule: str) -> str | None:

@@ -8,12 +8,16 @@ values from the mean that it is updating.
 import math
 from typing import Any, NamedTuple
 
+from controller.learners.base import Memory
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer, reward_unit
 from controller.learners.settings import Setting
-from controller.learners.tabular import TABLE_SETTINGS, Table, Tabular, has_prior, row, value, write_values
+from controller.learners.state_rows import claim_row, row_of
+from controller.learners.tabular import TABLE_SETTINGS, Tabular, evaluate, has_prior, value
 from controller.numerics.compiling import inlined
 from controller.numerics.memory import Array, Reserve
+
+_LEAST_TARGET_VARIANCE = 1e-20  # Keeps a target with no noise from dividing by zero.
 
 
 def belief_settings(prior: float, noise: float, floor: float) -> dict[str, Setting]:
@@ -41,32 +45,35 @@ class Mixture(NamedTuple):
     target_variance: Array
 
 
-class Memory(NamedTuple):
-    table: Table
-    variance: Array
+class Parameters(NamedTuple):
     noise: float
     floor: float
     log_heaviside: float
+
+
+class Experience(NamedTuple):
+    variances: Array  # [row, action], in reward units²
+
+
+class Workspace(NamedTuple):
     scratch: Mixture
 
 
 @inlined
-def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
-    write_values(m.table, ex, state)
-    if with_deviation:
-        for action in range(m.table.actions):
-            variance = m.variance[row(m.table, state) + action]
-            ex.scratch.deviation[action] = math.sqrt(variance) * reward_unit(ex)
+def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
+    for action in range(len(values)):
+        deviations[action] = math.sqrt(m.experience.variances[row_of(m.policy.rows, state), action]) * unit
 
 
 @inlined
-def write_targets(m: Memory, ex: Explorer, t: Transition, pair: int, noise: float) -> int:
+def write_targets(m: Memory, ex: Explorer, t: Transition, row: int, noise: float) -> int:
     """N(r + γμ_b, γ²σ_b² + noise) for each next action b. Returns their count: 1 on termination."""
-    following, count = row(m.table, t.next_state), m.table.actions if t.discount else 1
+    table, s = m.policy, m.workspace.scratch
+    next_row, count = row_of(table.rows, t.next_state), len(s.target) if t.discount else 1
     for b in range(count):
-        error = t.reward + t.discount * value(m.table, following + b) - value(m.table, pair)
-        m.scratch.target[b] = error / reward_unit(ex)
-        m.scratch.target_variance[b] = max(t.discount**2 * m.variance[following + b] + noise, 1e-20)
+        error = t.reward + t.discount * value(table, next_row, b) - value(table, row, t.action)
+        variance = t.discount**2 * m.experience.variances[next_row, b] + noise
+        s.target[b], s.target_variance[b] = error / reward_unit(ex), max(variance, _LEAST_TARGET_VARIANCE)
     return count
 
 
@@ -92,24 +99,25 @@ def average(log_weight: Array, parts: int, values: Array) -> float:
 
 
 @inlined
-def believe(m: Memory, ex: Explorer, pair: int, shift: float, variance: float) -> None:
-    m.table.gains[pair] += shift * reward_unit(ex)
-    m.variance[pair] = max(variance, m.floor)
+def believe(m: Memory, ex: Explorer, row: int, action: int, shift: float, variance: float) -> None:
+    m.policy.offsets[row, action] += shift * reward_unit(ex)
+    m.experience.variances[row, action] = max(variance, m.parameters.floor)
 
 
 @inlined
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """The poster's last formula: the weighted means of the components' means and variances."""
-    if not has_prior(m.table, t.reward):
+    if not has_prior(m.policy, t.reward):
         return
-    s, pair = m.scratch, row(m.table, t.state) + t.action
-    count = write_targets(m, ex, t, pair, m.noise)
+    s, row = m.workspace.scratch, claim_row(m.policy.rows, t.state)
+    count = write_targets(m, ex, t, row, m.parameters.noise)
     for b in range(count):
-        s.log_weight[b], s.mean[b], s.variance[b] = component(s, b, m.variance[pair])
+        s.log_weight[b], s.mean[b], s.variance[b] = component(s, b, m.experience.variances[row, t.action])
         for other in range(count):
             if other != b and s.target[other] > s.mean[b]:
-                s.log_weight[b] += m.log_heaviside
-    believe(m, ex, pair, average(s.log_weight, count, s.mean), average(s.log_weight, count, s.variance))
+                s.log_weight[b] += m.parameters.log_heaviside
+    shift, variance = average(s.log_weight, count, s.mean), average(s.log_weight, count, s.variance)
+    believe(m, ex, row, t.action, shift, variance)
 
 
 class Adfq(Tabular):
@@ -120,19 +128,19 @@ class Adfq(Tabular):
             1e-20, "multiplies a component's weight for each target above it", low=1e-300, high=1, live=True
         ),
     }
-    memory: Memory
+    BY_ROW = ("experience.variances",)
 
     def build(self, reserve: Reserve) -> Memory:
         settings, actions = self.settings, self.spec.actions
         parts = actions * settings.get("points", 1)
         return Memory(
-            table=self.make_table(reserve),
-            variance=reserve.array(self.pairs, settings["prior_variance"]),
-            noise=settings["noise"],
-            floor=settings["variance_floor"],
-            log_heaviside=math.log(settings.get("heaviside", 1.0)),
-            scratch=Mixture(*(reserve.array(n) for n in (parts, parts, parts, actions, actions))),
+            Parameters(
+                settings["noise"], settings["variance_floor"], math.log(settings.get("heaviside", 1.0))
+            ),
+            Experience(reserve.array(self.table_shape, settings["prior_variance"])),
+            self.make_table(reserve),
+            Workspace(Mixture(*(reserve.array(n) for n in (parts, parts, parts, actions, actions)))),
         )
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {"evaluate": evaluate, "update": update}
+        return {"evaluate": evaluate, "write_deviations": write_deviations, "update": update}

@@ -10,22 +10,25 @@ import math
 from typing import Any
 
 from controller.learners import adfq
-from controller.learners.adfq import Memory, Mixture, average, believe, component, write_targets
+from controller.learners.adfq import Mixture, average, believe, component, write_targets
+from controller.learners.base import Memory
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer
 from controller.learners.settings import Setting
-from controller.learners.tabular import has_prior, row
+from controller.learners.state_rows import claim_row
+from controller.learners.tabular import has_prior
 from controller.numerics.compiling import compiled, inlined
 
 REACH = 7.0
 """How many standard deviations a grid covers on each side."""
+_TAIL = -35.0  # Below this, erfc nears underflow, and log Φ comes from its asymptotic series.
 
 
 @inlined
 def _log_cdf(z: float) -> float:
     if z > REACH:
         return 0.0
-    if z > -35.0:
+    if z > _TAIL:
         return math.log(0.5 * math.erfc(-z / math.sqrt(2.0)))
     return -0.5 * z * z - math.log(-z * math.sqrt(2.0 * math.pi)) - 1.0 / (z * z)
 
@@ -74,18 +77,19 @@ def _lay_grid(s: Mixture, prior_variance: float, count: int, b: int, points: int
 
 @compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
-    if not has_prior(m.table, t.reward):
+    if not has_prior(m.policy, t.reward):
         return
-    s, pair = m.scratch, row(m.table, t.state) + t.action
-    count, points = write_targets(m, ex, t, pair, 0.0), len(s.mean) // m.table.actions
-    spread = m.variance[pair] + m.noise
+    s, row = m.workspace.scratch, claim_row(m.policy.rows, t.state)
+    count, points = write_targets(m, ex, t, row, 0.0), len(s.mean) // len(s.target)
+    prior_variance, noise = m.experience.variances[row, t.action], m.parameters.noise
+    spread = prior_variance + noise
     for b in range(count):
         _lay_grid(s, spread, count, b, points)
     mean = average(s.log_weight, count * points, s.mean)
     for i in range(count * points):
         s.variance[i] = (s.mean[i] - mean) ** 2
-    share, variance = m.variance[pair] / spread, average(s.log_weight, count * points, s.variance)
-    believe(m, ex, pair, share * mean, share * m.noise + share**2 * variance)
+    share, variance = prior_variance / spread, average(s.log_weight, count * points, s.variance)
+    believe(m, ex, row, t.action, share * mean, share * noise + share**2 * variance)
 
 
 class AdfqNumeric(adfq.Adfq):
@@ -96,4 +100,4 @@ class AdfqNumeric(adfq.Adfq):
     }
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {"evaluate": adfq.evaluate, "update": update}
+        return super().compiled_parts() | {"update": update}

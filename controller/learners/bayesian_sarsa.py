@@ -7,20 +7,38 @@ scalar Kalman update on φ(x) - γφ(x'). The prior variance α0² is one reward
 import math
 from typing import Any, NamedTuple
 
-from controller.learners.base import COMMON_SETTINGS, Learner
+from controller.learners.base import Memory
+from controller.learners.choosing import COMMON_SETTINGS, Chooser, bounds_objection
 from controller.learners.entry import Transition
-from controller.learners.exploration import Explorer, reward_unit
+from controller.learners.exploration import Explorer
+from controller.learners.restoring import Arrays, require
 from controller.learners.settings import Setting
 from controller.numerics import dictionary as ald
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.dictionary import BLOCKS, POINTS, TILES, Dictionary, Embedding
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.dictionary import Dictionary, Embedding
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.posterior import Posterior, make_posterior, observe, triangle, variance
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from controller.numerics.tiles import TILE
 from protocol.spec import Spec
 
-ACTION, SIZE, UNEXPLAINED = range(3)
+_KEPT = columns(action=int, points=int, unexplained=float)
+
+
+class Parameters(NamedTuple):
+    embedding: Embedding
+    noise: float
+    prior_mean: float
+
+
+class Experience(NamedTuple):
+    posterior: Posterior
+
+
+class Policy(NamedTuple):
+    dictionary: Dictionary
+    alpha: Array  # L⁻ᵀw, which makes choosing linear in the dictionary's size
+    scratch: Array  # The embedded state
 
 
 class Scratch(NamedTuple):
@@ -30,47 +48,49 @@ class Scratch(NamedTuple):
     phi: Array
     next_x: Array
     next_phi: Array
-    kept: Array  # [ACTION, SIZE, UNEXPLAINED] of `next_phi`; SIZE is the dictionary's at the time
+    kept: (
+        Record  # Of `next_phi`: its action, the dictionary's points at the time, and what it left unexplained
+    )
 
 
-class Memory(NamedTuple):
-    embedding: Embedding
-    dictionary: Dictionary
-    posterior: Posterior
-    alpha: Array  # L⁻ᵀw, which makes choosing linear in the dictionary's size
-    noise: float
-    prior_mean: float
+class Workspace(NamedTuple):
     scratch: Scratch
 
 
 @compiled
-def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
-    """Equation 18."""
-    d, x, probe = m.dictionary, m.scratch.x, m.posterior.scratch
-    ald.embed(m.embedding, state, x)
-    for action in range(len(d.sizes)):
-        ex.scratch.mean[action] = m.prior_mean + ald.predict(d, action, x, m.alpha)
-        if with_deviation:
-            unexplained, touched = ald.features(d, action, x, probe.h), ald.tile_count(d, action)
-            for i in range(touched):
-                probe.tiles[i] = d.members[action, i]
-            spread = unexplained + variance(m.posterior, d.used[TILES], touched)
-            ex.scratch.deviation[action] = math.sqrt(max(spread, 0.0)) * reward_unit(ex)
+def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None:
+    """The mean of equation 18."""
+    ald.embed(p.embedding, state, policy.scratch)
+    for action in range(len(values)):
+        values[action] = p.prior_mean + ald.predict(policy.dictionary, action, policy.scratch, policy.alpha)
+
+
+@compiled
+def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
+    """The variance of equation 18, at the state that `evaluate` embedded."""
+    d, posterior = m.policy.dictionary, m.experience.posterior
+    for action in range(len(values)):
+        unexplained = ald.features(d, action, m.policy.scratch, posterior.scratch.h)
+        touched = ald.tile_count(d, action)
+        for i in range(touched):
+            posterior.scratch.tiles[i] = d.members[action, i]
+        spread = unexplained + variance(posterior, d.used.tiles, touched)
+        deviations[action] = math.sqrt(max(spread, 0.0)) * unit
 
 
 @inlined
 def _first_features(m: Memory, t: Transition) -> float:
     """φ(x), after admitting x if it passes the ALD test. Returns the variance left unexplained."""
-    d, s = m.dictionary, m.scratch
-    ald.embed(m.embedding, t.state, s.x)
-    kept = s.kept[ACTION] == t.action and s.kept[SIZE] == d.used[POINTS]
+    d, s = m.policy.dictionary, m.workspace.scratch
+    ald.embed(m.parameters.embedding, t.state, s.x)
+    kept = s.kept.action == t.action and s.kept.points == d.used.points
     for i in range(len(s.x)):
         kept &= s.x[i] == s.next_x[i]
     if kept:
         for i in range(ald.tile_count(d, t.action)):
             at = d.members[t.action, i] * WIDTH
             store(s.phi, at, load(s.next_phi, at))
-    unexplained = s.kept[UNEXPLAINED] if kept else ald.features(d, t.action, s.x, s.phi)
+    unexplained = s.kept.unexplained if kept else ald.features(d, t.action, s.x, s.phi)
     if ald.admits(d, unexplained):
         ald.admit(d, t.action, s.x, s.phi, unexplained)
         unexplained = ald.features(d, t.action, s.x, s.phi)
@@ -80,7 +100,7 @@ def _first_features(m: Memory, t: Transition) -> float:
 @inlined
 def _difference(m: Memory, t: Transition) -> tuple[int, float]:
     """Put φ(x) - γφ(x') in the posterior's probe. Returns how many tiles it touches, and φ(x)ᵀφ(x')."""
-    d, s, probe = m.dictionary, m.scratch, m.posterior.scratch
+    d, s, probe = m.policy.dictionary, m.workspace.scratch, m.experience.posterior.scratch
     i, ours, j, theirs = 0, ald.tile_count(d, t.action), 0, ald.tile_count(d, t.next_action)
     touched, overlap, none = 0, splat(0.0), len(probe.tiles)
     while i < ours or j < theirs:  # Merges the two actions' tiles in rising order.
@@ -99,19 +119,19 @@ def _difference(m: Memory, t: Transition) -> tuple[int, float]:
 @compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """Equations 17 and 20. What the dictionary leaves unexplained of 17b joins the noise."""
-    d, s = m.dictionary, m.scratch
+    p, d, s, posterior = m.parameters, m.policy.dictionary, m.workspace.scratch, m.experience.posterior
     unexplained = _first_features(m, t)
-    ald.embed(m.embedding, t.next_state, s.next_x)
-    s.kept[UNEXPLAINED] = ald.features(d, t.next_action, s.next_x, s.next_phi)
-    s.kept[ACTION], s.kept[SIZE] = t.next_action, d.used[POINTS]
+    ald.embed(p.embedding, t.next_state, s.next_x)
+    s.kept.unexplained = ald.features(d, t.next_action, s.next_x, s.next_phi)
+    s.kept.action, s.kept.points = t.next_action, d.used.points
     touched, overlap = _difference(m, t)
-    unexplained += t.discount**2 * s.kept[UNEXPLAINED]
+    unexplained += t.discount**2 * s.kept.unexplained
     if t.action == t.next_action:
         unexplained -= 2 * t.discount * (ald.kernel(s.x, s.next_x) - overlap)
-    target = t.reward - (1 - t.discount) * m.prior_mean
-    observe(m.posterior, d.used[TILES], touched, target, m.noise + max(unexplained, 0.0))
+    target = t.reward - (1 - t.discount) * p.prior_mean
+    observe(posterior, d.used.tiles, touched, target, p.noise + max(unexplained, 0.0))
     for action in range(len(d.sizes)):
-        ald.coefficients(d, action, m.posterior.mean, m.alpha)
+        ald.coefficients(d, action, posterior.mean, m.policy.alpha)
 
 
 def _capacity(spec: Spec) -> int:
@@ -120,7 +140,7 @@ def _capacity(spec: Spec) -> int:
     return 512 if spec.dimensions <= 2 else 1024
 
 
-class BayesianSarsa(Learner):
+class BayesianSarsa(Chooser):
     name = "bayesian-sarsa"
     uncertain = True
     SETTINGS = COMMON_SETTINGS | {
@@ -141,7 +161,10 @@ class BayesianSarsa(Learner):
         "noise": Setting(0.02, "σn² + (1 + γ²)σR², as a share of the prior variance", low=1e-9, live=True),
         "prior_mean": Setting(0.0, "f0, the value expected where there is no data", low=-1e30, high=1e30),
     }
-    memory: Memory
+
+    @classmethod
+    def objection(cls, spec: Spec) -> str | None:
+        return super().objection(spec) or bounds_objection(spec)
 
     def build(self, reserve: Reserve) -> Memory:
         spec, settings, width = self.spec, self.settings, ald.coordinates(self.spec)
@@ -149,29 +172,40 @@ class BayesianSarsa(Learner):
             reserve, width, spec.actions, settings["capacity"], settings["threshold"]
         )
         slots = ald.slots(dictionary)
+        embedding = ald.make_embedding(reserve, spec, settings["length_scale"])
+        x, phi, next_x, next_phi = (reserve.array(n) for n in (width, slots, width, slots))
         return Memory(
-            embedding=ald.make_embedding(reserve, spec, settings["length_scale"]),
-            dictionary=dictionary,
-            posterior=make_posterior(reserve, slots),
-            alpha=reserve.array(slots),
-            noise=settings["noise"],
-            prior_mean=settings["prior_mean"],
-            scratch=Scratch(*(reserve.array(n, -1) for n in (width, slots, width, slots, 3))),
+            Parameters(embedding, settings["noise"], settings["prior_mean"]),
+            Experience(make_posterior(reserve, slots)),
+            Policy(dictionary, reserve.array(slots), reserve.array(width)),
+            Workspace(Scratch(x, phi, next_x, next_phi, reserve.record(_KEPT, action=-1))),
         )
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {"evaluate": evaluate, "update": update}
+        return {"evaluate": evaluate, "write_deviations": write_deviations, "update": update}
 
     @property
     def dictionary_size(self) -> int:
-        return int(self.memory.dictionary.used[POINTS])
+        return int(self.memory.policy.dictionary.used.points)
 
     @property
     def dictionary_capacity(self) -> int:
-        return self.memory.dictionary.capacity
+        return int(self.memory.policy.dictionary.capacity)
 
-    def arrays(self) -> dict[str, Array]:
-        arrays, used = super().arrays(), self.memory.dictionary.used.tolist()
-        arrays["dictionary.inverse"] = arrays["dictionary.inverse"][: used[BLOCKS] * TILE]
-        arrays["posterior.covariance"] = arrays["posterior.covariance"][: triangle.py_func(used[TILES])]  # type: ignore[attr-defined]
-        return arrays
+    def in_use(self, arrays: Arrays) -> dict[str, int]:
+        _, tiles, blocks = arrays["policy.dictionary.used"][0].tolist()
+        return {
+            "experience.posterior.mean": tiles * WIDTH,
+            "experience.posterior.covariance": triangle.py_func(tiles),  # type: ignore[attr-defined]
+            "experience.posterior.recent": tiles * TILE,
+            "policy.alpha": tiles * WIDTH,
+            "policy.dictionary.points": tiles,
+            "policy.dictionary.inverse": blocks * TILE,
+        }
+
+    def check(self, arrays: Arrays) -> None:
+        super().check(arrays)
+        require(ald.is_sound(self.memory.policy.dictionary, arrays, "policy.dictionary"), "policy.dictionary")
+        require(
+            arrays["experience.posterior.waiting"]["downdates"][0] < WIDTH, "experience.posterior.waiting"
+        )

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 from controller.learners.settings import Setting
 from controller.metrics.curve import WINDOW
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.rng import below, generator, normal, uniform
 from protocol.spec import Spec
 
 RULES = ("epsilon-greedy", "boltzmann", "bayesian", "semi-bayesian", "active")
 EPSILON_GREEDY, BOLTZMANN, BAYESIAN, SEMI_BAYESIAN, ACTIVE = range(len(RULES))
-DECAYS, WINDOW_STEPS, LARGEST_REWARD = range(3)
+_PROGRESS = columns(
+    decays=int,  # How many episodes have ended, or windows of steps on a plant with none.
+    window_steps=int,
+    largest_reward=float,  # In size, of those declared or believed.
+)
 
 SETTINGS = {
     "exploration": Setting(RULES[0], f"the rule: {', '.join(RULES)}", choices=RULES, live=True),
@@ -40,7 +44,7 @@ class Explorer(NamedTuple):
     fixed_unit: float  # 0 where the unit follows the rewards
     window: int  # 0 where the plant has episodes
     rng: Array
-    progress: Array  # [DECAYS, WINDOW_STEPS, LARGEST_REWARD]
+    progress: Record
     scratch: Beliefs
 
 
@@ -53,7 +57,7 @@ def make_explorer(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], see
         fixed_unit=settings["reward_unit"] or 0.0,
         window=0 if spec.episodic else WINDOW,
         rng=generator(reserve, seed, 0),
-        progress=reserve.array(3, (0, 0, max(map(abs, spec.reward_range or (0,))))),
+        progress=reserve.record(_PROGRESS, largest_reward=max(map(abs, spec.reward_range or (0,)))),
         scratch=Beliefs(*(reserve.array(spec.actions) for _ in Beliefs._fields)),
     )
 
@@ -63,17 +67,17 @@ def reward_unit(ex: Explorer) -> float:
     """The size of a reward. Priors and noise are stated in this unit, so the plant's own doesn't matter."""
     if ex.fixed_unit > 0.0:
         return ex.fixed_unit
-    return float(ex.progress[LARGEST_REWARD]) if ex.progress[LARGEST_REWARD] > 0.0 else 1.0
+    return float(ex.progress.largest_reward) if ex.progress.largest_reward > 0.0 else 1.0
 
 
 @inlined
-def note_step(ex: Explorer, reward: float) -> None:
-    ex.progress[LARGEST_REWARD] = max(ex.progress[LARGEST_REWARD], abs(reward))
+def note_step(ex: Explorer, largest_reward: float) -> None:
+    ex.progress.largest_reward = max(ex.progress.largest_reward, largest_reward)
     if ex.window:
-        ex.progress[WINDOW_STEPS] += 1
-        if ex.progress[WINDOW_STEPS] >= ex.window:
-            ex.progress[WINDOW_STEPS] = 0
-            ex.progress[DECAYS] += 1
+        ex.progress.window_steps += 1
+        if ex.progress.window_steps >= ex.window:
+            ex.progress.window_steps = 0
+            ex.progress.decays += 1
 
 
 @inlined
@@ -104,9 +108,9 @@ def _gumbel(rng: Array) -> float:
 @compiled
 def choose(ex: Explorer) -> int:
     """An action, given the beliefs in `ex.scratch`. ε follows equations 24 and 25 of Xia and Zhao."""
-    mean, deviation, score = ex.scratch
+    mean, deviation, score = ex.scratch.mean, ex.scratch.deviation, ex.scratch.score
     if ex.rule == EPSILON_GREEDY or ex.rule == SEMI_BAYESIAN:  # noqa: SIM109
-        if uniform(ex.rng) >= ex.epsilon * ex.epsilon_decay ** ex.progress[DECAYS]:
+        if uniform(ex.rng) >= ex.epsilon * ex.epsilon_decay ** float(ex.progress.decays):
             return _best(ex.rng, mean)
         if ex.rule == EPSILON_GREEDY:
             return below(ex.rng, len(mean))

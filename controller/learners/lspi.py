@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from controller.learners.base import COMMON_SETTINGS, Learner
+from controller.learners.base import Memory
+from controller.learners.choosing import COMMON_SETTINGS, Chooser, bounds_objection
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer
 from controller.learners.settings import Setting
@@ -24,21 +25,37 @@ from protocol.spec import Spec
 MAX_DIMENSIONS = 10
 SINGULAR = 1e-6
 """A sample is left out if it would shrink A's determinant to less than this share."""
+_LEAST_SHARE = 1e-12  # A basis with less of their sum counts as 0.
+_NEGLIGIBLE = 1e-60  # A row with so small a part in a step is skipped, since denormals are slow.
+_LEAST_SUM = 1e-300  # Far from every centre the bases are all 0, and are not to be divided by 0.
+
+
+class Parameters(NamedTuple):
+    embedding: Embedding
+    centres: Array  # [basis, coordinate], embedded
+
+
+class Experience(NamedTuple):
+    inverse: Array  # A⁻¹, over the flattened weights
+
+
+class Features(NamedTuple):
+    x: Array
+    phi: Array
+
+
+class Policy(NamedTuple):
+    weights: Array  # [action, basis], with the bases padded to whole lanes
+    scratch: Features
 
 
 class Scratch(NamedTuple):
-    x: Array
-    phi: Array
     next_phi: Array
     column: Array  # A⁻¹φ
     row: Array  # (φ - γφ')ᵀA⁻¹
 
 
-class Memory(NamedTuple):
-    embedding: Embedding
-    centres: Array  # [basis, coordinate], embedded
-    weights: Array  # [action, basis], with the bases padded to whole lanes
-    inverse: Array  # A⁻¹, over the flattened weights
+class Workspace(NamedTuple):
     scratch: Scratch
 
 
@@ -58,32 +75,31 @@ def _add(target: Array, to: int, scale: float, source: Array, at: int, count: in
 
 
 @compiled
-def _features(m: Memory, state: Array, phi: Array) -> None:
+def _features(p: Parameters, state: Array, x: Array, phi: Array) -> None:
     """The bases, scaled to sum to 1. Those too small to matter are 0, which lets the update skip them."""
-    embed(m.embedding, state, m.scratch.x)
-    mass = 1e-300
-    for i in range(len(m.centres)):
-        phi[i] = kernel(m.scratch.x, m.centres[i])
+    embed(p.embedding, state, x)
+    mass = _LEAST_SUM
+    for i in range(len(p.centres)):
+        phi[i] = kernel(x, p.centres[i])
         mass += phi[i]
-    for i in range(len(m.centres)):
-        phi[i] = phi[i] / mass if phi[i] > 1e-12 * mass else 0.0
+    for i in range(len(p.centres)):
+        phi[i] = phi[i] / mass if phi[i] > _LEAST_SHARE * mass else 0.0
 
 
 @compiled
-def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
-    phi = m.scratch.phi
-    _features(m, state, phi)
-    for action in range(len(m.weights)):
-        ex.scratch.mean[action] = _dot(m.weights, action * len(phi), phi)
+def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None:
+    phi = policy.scratch.phi
+    _features(p, state, policy.scratch.x, phi)
+    for action in range(len(values)):
+        values[action] = _dot(policy.weights, action * len(phi), phi)
 
 
 @inlined
-def _greedy(m: Memory, t: Transition) -> int:
+def _greedy(weights: Array, phi: Array, chosen: int) -> int:
     """Where the next action's weights start: the one just chosen, unless another is better."""
-    phi = m.scratch.next_phi
-    best = t.next_action * len(phi)
-    for at in range(0, m.weights.size, len(phi)):
-        if _dot(m.weights, at, phi) > _dot(m.weights, best, phi):
+    best = chosen * len(phi)
+    for at in range(0, weights.size, len(phi)):
+        if _dot(weights, at, phi) > _dot(weights, best, phi):
             best = at
     return best
 
@@ -91,32 +107,37 @@ def _greedy(m: Memory, t: Transition) -> int:
 @compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """The Sherman-Morrison formula, for A⁻¹ and for w = A⁻¹b."""
-    s, n = m.scratch, m.weights.size
-    _features(m, t.state, s.phi)
-    _features(m, t.next_state, s.next_phi)
-    ours, theirs = t.action * len(s.phi), _greedy(m, t)
+    weights, inverse, phi, s = (
+        m.policy.weights,
+        m.experience.inverse,
+        m.policy.scratch.phi,
+        m.workspace.scratch,
+    )
+    _features(m.parameters, t.state, m.policy.scratch.x, phi)
+    _features(m.parameters, t.next_state, m.policy.scratch.x, s.next_phi)
+    n, ours, theirs = weights.size, t.action * len(phi), _greedy(weights, s.next_phi, t.next_action)
     for i in range(n):
-        s.column[i], s.row[i] = _dot(m.inverse, i * n + ours, s.phi), 0.0
-    for i in range(len(m.centres)):
-        if s.phi[i]:
-            _add(s.row, 0, s.phi[i], m.inverse, (ours + i) * n, n)
+        s.column[i], s.row[i] = _dot(inverse, i * n + ours, phi), 0.0
+    for i in range(len(m.parameters.centres)):
+        if phi[i]:
+            _add(s.row, 0, phi[i], inverse, (ours + i) * n, n)
         if s.next_phi[i]:
-            _add(s.row, 0, -t.discount * s.next_phi[i], m.inverse, (theirs + i) * n, n)
-    pivot = 1.0 + _dot(s.row, ours, s.phi)
+            _add(s.row, 0, -t.discount * s.next_phi[i], inverse, (theirs + i) * n, n)
+    pivot = 1.0 + _dot(s.row, ours, phi)
     if abs(pivot) < SINGULAR:
         return
-    error = t.reward + t.discount * _dot(m.weights, theirs, s.next_phi) - _dot(m.weights, ours, s.phi)
-    _add(m.weights, 0, error / pivot, s.column, 0, n)
+    error = t.reward + t.discount * _dot(weights, theirs, s.next_phi) - _dot(weights, ours, phi)
+    _add(weights, 0, error / pivot, s.column, 0, n)
     for i in range(n):
-        if abs(s.column[i]) > 1e-60:  # Skips what no sample has reached, and keeps denormals out.
-            _add(m.inverse, i * n, -s.column[i] / pivot, s.row, 0, n)
+        if abs(s.column[i]) > _NEGLIGIBLE:
+            _add(inverse, i * n, -s.column[i] / pivot, s.row, 0, n)
 
 
 def _centres(spec: Spec) -> int:
     return {1: 15, 2: 9, 3: 5, 4: 4, 5: 3}.get(spec.dimensions, 2)
 
 
-class Lspi(Learner):
+class Lspi(Chooser):
     name = "lspi"
     SETTINGS = COMMON_SETTINGS | {
         "centres": Setting(
@@ -125,13 +146,12 @@ class Lspi(Learner):
         "width": Setting(0.6, "a basis's standard deviation, as a share of their spacing", low=0.1, high=10),
         "ridge": Setting(0.1, "δ: A starts as δI, which pulls the weights towards 0", low=1e-9, high=1e9),
     }
-    memory: Memory
 
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
         if spec.dimensions > MAX_DIMENSIONS:
             return f"lays its bases on a grid, so it cannot serve more than {MAX_DIMENSIONS} dimensions"
-        return None
+        return super().objection(spec) or bounds_objection(spec)
 
     def build(self, reserve: Reserve) -> Memory:
         """On a discrete plant each state is a basis of its own."""
@@ -151,8 +171,13 @@ class Lspi(Learner):
         centres = reserve.array((bases, coordinates(spec)))
         for centre, state in zip(centres, itertools.product(*axes), strict=True):
             embed.py_func(embedding, state, centre)  # type: ignore[attr-defined]
-        scratch = Scratch(*(reserve.array(size) for size in (coordinates(spec), padded, padded, n, n)))
-        return Memory(embedding, centres, reserve.array((spec.actions, padded)), inverse, scratch)
+        features = Features(reserve.array(coordinates(spec)), reserve.array(padded))
+        return Memory(
+            Parameters(embedding, centres),
+            Experience(inverse),
+            Policy(reserve.array((spec.actions, padded)), features),
+            Workspace(Scratch(*(reserve.array(size) for size in (padded, n, n)))),
+        )
 
     def compiled_parts(self) -> dict[str, Any]:
         return {"evaluate": evaluate, "update": update}

@@ -1,16 +1,20 @@
 """What the learners with one value for each state and action share."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from controller.learners.base import COMMON_SETTINGS, Learner
-from controller.learners.exploration import Explorer
+from controller.learners.choosing import COMMON_SETTINGS, Chooser
+from controller.learners.restoring import Arrays
 from controller.learners.settings import Setting
+from controller.learners.state_rows import StateRows, check_rows, index_rows, make_rows, row_of, rows_in_use
 from controller.numerics.compiling import inlined
-from controller.numerics.memory import Array, Reserve
-from controller.numerics.simd import WIDTH
+from controller.numerics.memory import Array, Record, Reserve, columns
 from protocol.spec import Spec
 
-MEAN, KNOWN = range(2)
+_PRIOR = columns(
+    value=float,  # Every value at the start.
+    known=int,  # Whether it has been set.
+    horizon=float,  # What it is to be, for each unit of the reward that sets it.
+)
 
 TABLE_SETTINGS = COMMON_SETTINGS | {
     "prior_mean": Setting(
@@ -23,29 +27,23 @@ TABLE_SETTINGS = COMMON_SETTINGS | {
 
 
 class Table(NamedTuple):
-    """Values in the plant's own units. They are kept relative to the prior, which may be set late."""
+    """A table learner's policy. Values are kept relative to the prior, which may be set late."""
 
-    gains: Array  # [state * actions + action] the value less the prior mean; padded to whole lanes
-    prior: Array  # [MEAN, KNOWN]
-    horizon: float  # The prior mean, for each unit of the reward that sets it.
-    actions: int
-
-
-@inlined
-def row(table: Table, state: Array) -> int:
-    """The index of a state's first action."""
-    return int(state[0]) * table.actions
+    rows: StateRows
+    offsets: Array  # [row, action] the value less the prior's
+    prior: Record
 
 
 @inlined
-def value(table: Table, pair: int) -> float:
-    return float(table.prior[MEAN] + table.gains[pair])
+def value(table: Table, row: int, action: int) -> float:
+    return float(table.prior.value + table.offsets[row, action])
 
 
 @inlined
-def write_values(table: Table, ex: Explorer, state: Array) -> None:
-    for action in range(table.actions):
-        ex.scratch.mean[action] = value(table, row(table, state) + action)
+def evaluate(parameters: Any, table: Table, state: Array, values: Array) -> None:
+    row = row_of(table.rows, state)
+    for action in range(len(values)):
+        values[action] = value(table, row, action)
 
 
 @inlined
@@ -54,25 +52,40 @@ def has_prior(table: Table, reward: float) -> bool:
 
     A cost sets it to 0. It may be the plant's worst, and a prior that low would stop all exploring.
     """
-    if not table.prior[KNOWN] and reward != 0.0:
-        table.prior[MEAN], table.prior[KNOWN] = max(reward, 0.0) * table.horizon, 1.0
-    return bool(table.prior[KNOWN])
+    if not table.prior.known and reward != 0.0:
+        table.prior.value, table.prior.known = max(reward, 0.0) * table.prior.horizon, 1
+    return bool(table.prior.known)
 
 
-class Tabular(Learner):
+class Tabular(Chooser):
+    BY_ROW: ClassVar[tuple[str, ...]] = ()
+    """The arrays of its experience that are indexed as the table is."""
+
     @classmethod
     def objection(cls, spec: Spec) -> str | None:
-        return None if spec.discrete else "keeps a table of states, so it cannot serve a continuous plant"
+        if not spec.discrete:
+            return "keeps a table of states, so it cannot serve a continuous plant"
+        return super().objection(spec)
 
     @property
-    def pairs(self) -> int:
-        """The length of a table: states times actions, rounded up to whole lanes."""
-        return -(-self.spec.states * self.spec.actions // WIDTH) * WIDTH
+    def table_shape(self) -> tuple[int, int]:
+        return self.spec.states + 1, self.spec.actions
 
     def make_table(self, reserve: Reserve) -> Table:
         horizon = 1.0 if self.spec.episodic else 1 / (1 - self.settings["discount"])
         mean = self.settings["prior_mean"]
         if mean is None and self.spec.reward_range:
             mean = self.spec.reward_range[1] * horizon
-        prior = reserve.array(2, (mean or 0.0, mean is not None))
-        return Table(reserve.array(self.pairs), prior, horizon, self.spec.actions)
+        prior = reserve.record(_PRIOR, value=mean or 0.0, known=mean is not None, horizon=horizon)
+        offsets = reserve.array(self.table_shape)
+        return Table(make_rows(reserve, self.spec.states), offsets, prior)
+
+    def in_use(self, arrays: Arrays) -> dict[str, int]:
+        return rows_in_use(arrays, ["policy.offsets", *self.BY_ROW])
+
+    def check(self, arrays: Arrays) -> None:
+        super().check(arrays)
+        check_rows(self.memory.policy.rows, arrays)
+
+    def rebuild_scratch(self) -> None:
+        index_rows(self.memory.policy.rows)

@@ -3,22 +3,26 @@
 import contextlib
 import functools
 import hashlib
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import intrinsic
+
+from controller.numerics import nests
+from protocol.command_line import stop_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime (`_nrt`) there is no allocator: code that would allocate does not compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
-_ROOM = 1 << 15  # Bytes for a converted nest: some 500 arrays.
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def compiled(function: F) -> F:
@@ -49,63 +53,106 @@ def entry_point(
 ) -> Callable[..., Any]:
     """`template` compiled with the globals in `parts` replaced, and its first argument bound.
 
-    Converting a nest of arrays takes numba longer than many a step, so `memory` is converted once,
-    and the template gets an address to `fetch` it from. The other arguments are converted to the
-    types of `example`.
+    Converting a nest of arrays takes numba longer than many a step, so `memory` is laid out once
+    (see `nests`), and the template gets an address to `fetch` it from. The other arguments are
+    converted to the types of `example`.
     """
-    kind = numba.typeof(memory)
+    kind, words = nests.lay_out(memory)
     # numba names a cache file after the function, and checks only that function's own source file.
     digest = hashlib.sha256(repr([kind, *(part.py_func.__qualname__ for part in parts.values())]).encode())
     for source in sorted(_source_files([template, *parts.values()], set())):
         digest.update(Path(source).read_bytes())
 
-    def build(source: Callable[..., Any], replaced: dict[str, Any], *signature: Any) -> Any:
-        function = FunctionType(source.__code__, source.__globals__ | replaced, source.__name__)
-        function.__qualname__ = f"{source.__name__}_{digest.hexdigest()[:16]}"
-        return numba.njit(**_OPTIONS, cache=True)(function).compile(signature)
-
     def load(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], context.get_value_type(kind).as_pointer()), align=8)
+        return nests.load(context, builder, kind, builder.inttoptr(values[0], nests.POINTER))
 
-    converted = np.zeros(_ROOM // 8, np.int64)
-    address = converted.ctypes.data
-    build(_deposit, {}, numba.intp, kind)(address, memory)
     fetching = {"fetch": intrinsic(lambda _, address: (kind(numba.intp), load))}
-    bound = functools.partial(
-        build(template, parts | fetching, numba.intp, *map(numba.typeof, example)), address
-    )
-    vars(bound)["keeps_alive"] = memory, converted
+    function = FunctionType(template.__code__, template.__globals__ | parts | fetching, template.__name__)
+    function.__qualname__ = f"{template.__name__}_{digest.hexdigest()[:16]}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so it is compiled every time.
+        dispatcher._cache = _CheckedCache(function)
+    with _signals_between_passes():
+        run = dispatcher.compile((numba.intp, *map(numba.typeof, example)))
+    bound = functools.partial(run, words.ctypes.data)
+    vars(bound)["keeps_alive"] = memory, words
     return bound
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _store(_: Any, address: Any, value: Any) -> Any:
-    def store(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        assert context.get_abi_sizeof(values[1].type) <= _ROOM
-        builder.store(values[1], builder.inttoptr(values[0], values[1].type.as_pointer()), align=8)
-        return context.get_dummy_value()
+class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Machine code is stored with its digest, since a damaged copy would load and then crash."""
 
-    return numba.void(address, value), store
+    def _save_data(self, name: str, data: Any) -> None:
+        code = self._dump(data)
+        with self._open_for_write(self._data_path(name)) as file:
+            file.write(code + hashlib.sha256(code).digest())
+
+    def _load_data(self, name: str) -> Any:
+        stored = Path(self._data_path(name)).read_bytes()
+        code, digest = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
+        return super()._load_data(name) if hashlib.sha256(code).digest() == digest else None
+
+    def _load_index(self) -> Any:
+        try:
+            return dict(super()._load_index())
+        except Exception:  # A damaged index can fail in any way, and is written anew.
+            return {}
 
 
-def _deposit(address: int, memory: tuple[Any, ...]) -> None:
-    _store(address, memory)
+class _CheckedCache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache whose faults cost only the time to compile again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def _guard_against_spurious_io_errors(self) -> Any:
+        return contextlib.suppress(Exception)
+
+
+class _AtStart(event.Listener):  # type: ignore[misc]
+    """Makes the calls that are waiting, each once, when one of numba's events starts."""
+
+    def __init__(self, waiting: list[Callable[[], Any]]) -> None:
+        self.waiting = waiting
+
+    def on_start(self, _: Any) -> None:
+        while self.waiting:
+            self.waiting.pop()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _signals_between_passes() -> Iterator[None]:
+    """Put off the handlers of Ctrl-C and the like until the compiler is between two passes.
+
+    Raised inside one of LLVM's callbacks or finalisers, a KeyboardInterrupt is printed and then lost.
+    """
+    listener = _AtStart([])
+    numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []
+    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+
+    def put_off(number: int, frame: Any) -> None:
+        listener.waiting[:] = [functools.partial(handlers[number], number, frame)]
+
+    try:
+        for number in handlers:
+            signal.signal(number, put_off)
+        with event.install_listener("numba:run_pass", listener):
+            yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    listener.on_start(None)
 
 
 @contextlib.contextmanager
 def on_compile(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` once, as soon as anything has to be compiled and not just loaded."""
-    waiting = [announce]
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            while waiting:
-                waiting.pop()()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    with event.install_listener("numba:compile", _AtStart([announce])):
         yield
 
 

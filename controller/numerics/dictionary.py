@@ -9,18 +9,19 @@ is indexed by slot, and a slot that holds no point has k = φ = 0.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH, decay, fma, load, splat, splat_at, store, total
 from controller.numerics.tiles import TILE, add_products, add_rows, load_tile, row_sums, zero_tile
 from protocol.spec import Spec
 
-POINTS, TILES, BLOCKS = range(3)
+_USED = columns(points=int, tiles=int, blocks=int)
+_UNRELATED = 20.0  # A distance at which the kernel is zero.
 _FAR = 1e150  # Where empty slots lie, so that their kernel is zero.
 
 
@@ -38,7 +39,7 @@ class Dictionary(NamedTuple):
     first_block: Array  # [tile] where that tile's row of blocks starts in `inverse`
     members: Array  # [group, i] the group's i-th tile
     sizes: Array  # [group]
-    used: Array  # [POINTS, TILES, BLOCKS]
+    used: Record  # How many points, tiles and blocks
     capacity: int
     threshold: float
 
@@ -47,7 +48,7 @@ def make_embedding(reserve: Reserve, spec: Spec, lengths: Sequence[float]) -> Em
     """`lengths` are shares of each dimension's range. Discrete states end up unrelated to each other."""
     n = spec.dimensions
     if spec.discrete:
-        return Embedding(reserve.array(n), reserve.array(n, 20.0), reserve.array(n))
+        return Embedding(reserve.array(n), reserve.array(n, _UNRELATED), reserve.array(n))
     span, per_span = np.subtract(spec.high, spec.low), 1 / (math.sqrt(2) * np.asarray(lengths))
     wraps = np.isin(np.arange(n), spec.wraps)
     return Embedding(
@@ -72,7 +73,7 @@ def make_dictionary(reserve: Reserve, width: int, groups: int, capacity: int, th
         first_block=reserve.array(tiles, dtype=np.int64),
         members=reserve.array((groups, own), dtype=np.int64),
         sizes=reserve.array(groups, dtype=np.int64),
-        used=reserve.array(3, dtype=np.int64),
+        used=reserve.record(_USED),
         capacity=capacity,
         threshold=threshold,
     )
@@ -88,6 +89,23 @@ def group_points(d: Dictionary, group: int) -> tuple[Array, Array]:
     order = np.arange(d.sizes[group])
     tile, lane = d.members[group, order // WIDTH], order % WIDTH
     return tile * WIDTH + lane, d.points[tile, :, lane]
+
+
+def is_sound(d: Dictionary, stored: Mapping[str, Array], name: str) -> bool:
+    """Whether the counts and indices stored under `name` are those of a dictionary with the room of `d`."""
+    sizes, members, first_block, used = (
+        stored[f"{name}.{field}"] for field in ("sizes", "members", "first_block", "used")
+    )
+    if not (0 <= sizes.min() <= sizes.max() <= d.capacity and sizes.sum() <= d.capacity):
+        return False
+    groups, rows = np.nonzero(np.arange(members.shape[1]) * WIDTH < sizes[:, None])
+    order = np.argsort(members[groups, rows])
+    blocks = rows[order] + 1
+    return bool(
+        np.array_equal(members[groups, rows][order], np.arange(len(rows)))
+        and np.array_equal(first_block[: len(rows)], np.cumsum(blocks) - blocks)
+        and used[0].tolist() == (sizes.sum(), len(rows), blocks.sum())
+    )
 
 
 @inlined
@@ -173,7 +191,7 @@ def coefficients(d: Dictionary, group: int, weights: Array, alpha: Array) -> Non
 @inlined
 def admits(d: Dictionary, unexplained: float) -> bool:
     """The ALD test, under the hard capacity."""
-    return bool(unexplained > d.threshold and d.used[POINTS] < d.capacity)
+    return bool(unexplained > d.threshold and d.used.points < d.capacity)
 
 
 @compiled
@@ -186,10 +204,10 @@ def admit(d: Dictionary, group: int, x: Array, phi: Array, unexplained: float) -
     size = d.sizes[group]
     row, lane = size >> 3, size & 7
     if lane == 0:
-        d.members[group, row] = d.used[TILES]
-        d.first_block[d.used[TILES]] = d.used[BLOCKS]
-        d.used[TILES] += 1
-        d.used[BLOCKS] += row + 1
+        d.members[group, row] = d.used.tiles
+        d.first_block[d.used.tiles] = d.used.blocks
+        d.used.tiles += 1
+        d.used.blocks += row + 1
     tile, scale = d.members[group, row], 1.0 / math.sqrt(unexplained)
     at = d.first_block[tile] * TILE + lane * WIDTH
     for j in range(tile_count(d, group)):
@@ -198,7 +216,7 @@ def admit(d: Dictionary, group: int, x: Array, phi: Array, unexplained: float) -
     for i in range(len(x)):
         d.points[tile, i, lane] = x[i]
     d.sizes[group] += 1
-    d.used[POINTS] += 1
+    d.used.points += 1
     return int(tile * WIDTH + lane)
 
 
@@ -206,6 +224,6 @@ def admit(d: Dictionary, group: int, x: Array, phi: Array, unexplained: float) -
 def empty(d: Dictionary) -> None:
     """Remove every point."""
     d.points[:] = _FAR
-    d.inverse[: d.used[BLOCKS] * TILE] = 0.0
+    d.inverse[: d.used.blocks * TILE] = 0.0
     d.sizes[:] = 0
-    d.used[:] = 0
+    d.used.points = d.used.tiles = d.used.blocks = 0

@@ -1,4 +1,4 @@
-"""Reserving a learner's arrays, under a limit, before the first tick."""
+"""Reserving a learner's arrays and records, under a limit, before the first tick."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,14 @@ from numpy.typing import DTypeLike, NDArray
 from protocol.errors import UsageError
 
 Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+"""One row of named numbers, which compiled code and Python both read and write as attributes."""
 _CACHE_LINE = 64
+
+
+def columns(**kinds: DTypeLike) -> np.dtype[Any]:
+    """The type of a record, or of an array's rows. A column is `float`, `int` or a NumPy type."""
+    return np.dtype([(name, np.int64 if kind is int else kind) for name, kind in kinds.items()])
 
 
 class Reserve:
@@ -34,13 +41,35 @@ class Reserve:
         array[...] = fill
         return array
 
+    def rows(self, shape: int | tuple[int, ...], dtype: np.dtype[Any], **fills: Any) -> Array:
+        """An array with named columns, which are 0 but for those in `fills`."""
+        array = self.array(shape, 0, dtype)
+        for column, fill in fills.items():
+            array[column] = fill
+        return array
+
+    def record(self, dtype: np.dtype[Any], **fills: Any) -> Record:
+        return self.rows(1, dtype, **fills).view((np.record, dtype))[0]
+
 
 def lasting_arrays(memory: Any, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """Every array in a nest of named tuples, by its dotted path, but for those in a field `scratch`."""
+    """Every array in a nest of named tuples, by its dotted path. A record is an array of one row.
+
+    Fields named `parameters` follow from the settings, and those named `scratch` from the other
+    fields or from nothing, so both are left out.
+    """
     for name, value in memory._asdict().items():
-        if name == "scratch":
+        if name in ("parameters", "scratch"):
             continue
         if isinstance(value, np.ndarray):
             yield prefix + name, value
+        elif isinstance(value, np.record):
+            yield prefix + name, as_row(value)
         elif hasattr(value, "_asdict"):
             yield from lasting_arrays(value, f"{prefix}{name}.")
+
+
+def as_row(record: Record) -> Array:
+    """A view of a record from `Reserve.record`, as an array of one row."""
+    row: Array = record.base.view(np.dtype(record.dtype.descr))
+    return row

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from controller.numerics.tiles import TILE, add_products, add_rows, load_tile, row_sums, zero_tile
 
@@ -29,7 +29,7 @@ class Posterior(NamedTuple):
     mean: Array
     covariance: Array  # P0
     recent: Array  # U, as [tile, downdate, lane]; rows not yet written are zero
-    waiting: Array  # [how many rows of U are written]
+    waiting: Record  # How many `downdates` U holds
     scratch: Probe
 
 
@@ -47,9 +47,8 @@ def make_posterior(reserve: Reserve, slots: int) -> Posterior:
     probe = Probe(
         reserve.array(slots), reserve.array(tiles, 0, np.int64), reserve.array(slots), reserve.array(TILE)
     )
-    return Posterior(
-        reserve.array(slots), covariance, reserve.array(tiles * TILE), reserve.array(1, 0, np.int64), probe
-    )
+    waiting = reserve.record(columns(downdates=int))
+    return Posterior(reserve.array(slots), covariance, reserve.array(tiles * TILE), waiting, probe)
 
 
 @inlined
@@ -65,7 +64,7 @@ def probe_dot(p: Posterior, touched: int, vector: Array) -> float:
 @compiled
 def variance(p: Posterior, tiles: int, touched: int) -> float:
     """hᵀPh over the first `tiles` tiles, leaving Ph in the probe's `gain`."""
-    h, listed, gain, spare = p.scratch
+    h, listed, gain, spare = p.scratch.h, p.scratch.tiles, p.scratch.gain, p.scratch.spare
     sums = zero_tile()
     for n in range(touched):
         sums = add_products(load_tile(p.recent, listed[n] * TILE), load(h, listed[n] * WIDTH), sums)
@@ -105,7 +104,7 @@ def _fold(p: Posterior, tiles: int) -> None:
                 store(p.covariance, row + k * TILE + r, other)
     for at in range(0, tiles * TILE, WIDTH):
         store(p.recent, at, splat(0.0))
-    p.waiting[0] = 0
+    p.waiting.downdates = 0
 
 
 @inlined
@@ -115,11 +114,11 @@ def observe(p: Posterior, tiles: int, touched: int, value: float, noise: float) 
     if spread <= 0.0:  # Rounding has used up what was left to learn along h.
         return
     step = splat((value - probe_dot(p, touched, p.mean)) / (spread + noise))
-    scale, row = splat(1.0 / math.sqrt(spread + noise)), p.waiting[0] * WIDTH
+    scale, row = splat(1.0 / math.sqrt(spread + noise)), p.waiting.downdates * WIDTH
     for i in range(tiles):
         gain = load(p.scratch.gain, i * WIDTH)
         store(p.mean, i * WIDTH, fma(gain, step, load(p.mean, i * WIDTH)))
         store(p.recent, i * TILE + row, gain * scale)
-    p.waiting[0] += 1
-    if p.waiting[0] == WIDTH:
+    p.waiting.downdates += 1
+    if p.waiting.downdates == WIDTH:
         _fold(p, tiles)

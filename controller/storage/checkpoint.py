@@ -15,6 +15,7 @@ from controller.metrics.summary import identity
 from controller.numerics.memory import Array
 from controller.storage.archive import Archive, refusing, write_archive
 from controller.storage.history import History, whole_number
+from controller.storage.learner_migrations import from_version_1
 from controller.storage.locations import draft_path
 from controller.storage.outputs import CHECKPOINT, check_replaceable
 from protocol.errors import TickwiseError, UsageError
@@ -168,7 +169,7 @@ class Checkpoint:
         learner.settings[MEMORY_LIMIT] = settings[MEMORY_LIMIT]
         with refusing(self.name, "checkpoint"):
             arrays = self.archive.arrays(self.folder, _allowance(learner.memory_bytes))
-            learner.restore(arrays)
+            learner.restore(from_version_1(learner, arrays) if self.version == 1 else arrays)
         return learner
 
     def best_arrays(self, changes: Mapping[str, Any] | None = None) -> dict[str, Array] | None:

@@ -5,8 +5,6 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from controller.learners.base import Learner
 from controller.runtime.agent import Agent, make_agent
 
@@ -32,11 +30,9 @@ def semi_greedy(learner: Learner, epsilon: float, seed: int, delay: int) -> Agen
     def policy(state: Any, in_flight: Sequence[int] = ()) -> Any:
         if chance.random() < epsilon:
             return tuple(chance.uniform(*span) for span in spec.drives) or chance.randrange(spec.actions)
-        best = greedy(state, in_flight)
-        if spec.drives:
-            return best
-        means = learner.explorer.scratch.mean
-        return chance.choice(np.flatnonzero(means == means[best]).tolist())
+        return (
+            greedy(state, in_flight) if spec.drives else chance.choice(learner.best_actions(state, in_flight))
+        )
 
     agent.policy = policy
     return agent

@@ -77,7 +77,7 @@ def test_it_picks_the_learners_action(name, task, tmp_path):
 def test_weights_that_cancel_nine_digits_change_nothing(tmp_path):
     learner = make_learner(MountainCar.spec, "bayesian-sarsa", {"threshold": 1e-6})
     drive(learner, MountainCar(), 30_000)
-    assert abs(learner.memory.alpha).max() > 1e8
+    assert abs(learner.memory.policy.alpha).max() > 1e8
     assert disagreements(learner, tmp_path) <= 10
 
 

@@ -8,6 +8,7 @@ from controller.learners import make_learner
 from controller.learners.exploration import WINDOW
 from protocol.errors import UsageError
 from protocol.spec import Spec
+from tests.learning import set_beliefs
 
 DRAWS = 20_000
 MEANS, DEVIATIONS = np.array([1.0, 1.5, 0.0]), np.array([1.0, 0.25, 2.0])
@@ -17,7 +18,7 @@ GREEDY = np.array([0, 1, 0])
 def learner_with_beliefs(means=MEANS, episodic=True, **settings):
     spec = Spec("one state", 3, states=1, episodic=episodic)
     learner = make_learner(spec, "adfq", {"prior_mean": 0, "reward_unit": 2} | settings)
-    learner.memory.table.gains[:3], learner.memory.variance[:3] = means, (DEVIATIONS / 2) ** 2
+    set_beliefs(learner, 0, means, (DEVIATIONS / 2) ** 2)
     return learner
 
 

@@ -88,12 +88,12 @@ def _leak(count):
 
 @compiled
 def _update_that_calls_an_allocator(m, ex, t):
-    m.visits[0] = _leak(t.action + 1)
+    m.experience.visits[0, 0] = _leak(t.action + 1)
 
 
 @compiled
 def _update_that_allocates(m, ex, t):
-    m.visits[0] = np.ones(t.action + 1).sum()
+    m.experience.visits[0, 0] = np.ones(t.action + 1).sum()
 
 
 def planted(update):

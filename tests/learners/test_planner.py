@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from controller.learners import default_learner, make_learner
+from controller.learners.planner.dynamics import DETAIL
 from protocol.spec import Spec
 from sim_plant.tasks.grid import Grid
 from sim_plant.tasks.loop import Loop
@@ -100,20 +101,20 @@ def test_it_still_learns_when_no_tick_has_time_to_plan():
 def test_learning_goes_on_when_the_kept_steps_and_the_dictionary_are_full():
     learner = make_learner(Stick.spec, settings={"kept_steps": 256, "detail_points": 3})
     assert returns(learner, Stick(), 20)[-3:] == [200] * 3
-    assert learner.memory.fit.quotas[1] == 3
+    assert learner.memory.workspace.fit.dictionary.sizes[DETAIL] <= 3
     assert learner.dictionary_size <= learner.dictionary_capacity
 
 
 def test_a_sensors_glitch_is_passed_over_but_a_lasting_move_is_believed():
     learner = make_learner(MountainCar.spec)
     returns(learner, MountainCar(), 3)
-    extremes = learner.memory.world.experience.extremes
+    extremes = learner.memory.experience.extremes
     learner.learn((0, 0), 1, -1.0, (9999, 0), 1)
     learner.learn((9999, 0), 1, -1.0, (0, 0), 1)
-    assert extremes[0, 1] == 0.5
+    assert extremes[0]["high"] == 0.5
     for _ in range(5):
         learner.learn((2, 0), 1, -1.0, (2, 0), 1)
-    assert extremes[0, 1] == 2
+    assert extremes[0]["high"] == 2
 
 
 def test_it_is_less_sure_where_it_has_not_been():
@@ -149,8 +150,8 @@ def test_a_pair_with_more_successors_than_slots_keeps_the_commonest():
     for rare in range(1, 19):
         for following in (19, rare, 19):
             learner.learn(0, 0, 0.0, following, 0)
-    assert (learner.memory.successors[0, 0, 0], learner.memory.counts[0, 0, 0]) == (19, 36)
-    assert learner.memory.counts[0, 0].sum() == 54
+    successors = learner.memory.experience.successors[0, 0]
+    assert (successors[0].tolist(), successors["count"].sum()) == ((19, 36), 54)
 
 
 @pytest.mark.parametrize(

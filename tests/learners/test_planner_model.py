@@ -8,6 +8,7 @@ from controller.learners import make_learner
 from controller.learners.model import regression
 from controller.learners.planner import lattice
 from controller.learners.planner.dynamics import predict
+from controller.learners.planner.tuning import Tuning
 from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 from sim_plant.tasks.mountain_car import LEFT, MountainCar
@@ -31,7 +32,7 @@ def call_predict(dynamics, state):
 
 
 def predictions(learner, state):
-    dynamics = learner.memory.world.dynamics
+    dynamics = learner.memory.policy.dynamics
     call_predict(dynamics, np.array(state, float))
     return dynamics.scratch.outcomes[:, :-1].copy()
 
@@ -48,8 +49,8 @@ def test_it_models_mountain_car_and_its_wall():
     for state in rng.uniform((-1.1, -0.05), (0.3, 0.05), (20, 2)):
         truth = [car_step(state, action) for action in range(3)]
         np.testing.assert_allclose(predictions(learner, state), truth, atol=1e-4)  # A tenth of a push.
-    dynamics = learner.memory.world.dynamics
-    assert dynamics.walls[0, 0] == LEFT
+    dynamics = learner.memory.policy.dynamics
+    assert dynamics.walls[0]["low"] == LEFT
     assert dynamics.rebounds[0, 0, 1] == pytest.approx(0, abs=0.02)
 
 
@@ -61,7 +62,7 @@ def test_it_learns_each_dimensions_noise_and_shrugs_off_knocks():
 
     learner = fitted(Spec("noisy", 2, (-9, -9), (9, 9)), rng.uniform(-1, 1, (1500, 2)), step)
     assert predictions(learner, (0.5, 0.5))[:, 0] == pytest.approx([0.45, 0.55], abs=0.002)
-    assert learner.memory.world.dynamics.noise[1] == pytest.approx(0.02, rel=0.1)
+    assert learner.memory.policy.dynamics.noise[1] == pytest.approx(0.02, rel=0.1)
 
 
 def test_rows_solve_the_ridge_regression():
@@ -80,20 +81,21 @@ def test_rows_solve_the_ridge_regression():
 
 
 @numba.njit
-def reading(g, table, state):
+def reading(g, box, table, state):
     spot = np.zeros(4 * lattice.CORNER)
-    lattice.locate(g, state, spot, 0)
-    return lattice.read(table, 0, spot, 0, 4)
+    lattice.locate(g, box, state, spot, 0)
+    return lattice.read(table, spot, 0, 4)
 
 
 def test_a_table_is_continuous_across_cells_and_seams_and_keeps_a_constant():
-    g = lattice.make_lattice(Reserve(1), Spec("box", 1, (0,) * 3, (1,) * 3, wraps=(1,)), 40)
-    noise = np.random.default_rng(0).uniform(-1, 1, (1, lattice.node_count(g, 1)))
+    g = lattice.make_lattice(Reserve(1), Spec("box", 1, (0,) * 3, (1,) * 3, wraps=(1,)), 40, Tuning())
+    box = np.array([(0, 1)] * 3, lattice.BOX)
+    noise = np.random.default_rng(0).uniform(-1, 1, lattice.node_count(g, 1))
     line = np.linspace((0.1, 0.7, 0.1), (0.9, 1.4, 0.9), 20_000)
-    readings = [reading(g, noise, state) for state in line]
+    readings = [reading(g, box, noise, state) for state in line]
     assert abs(np.diff(readings)).max() < 0.02 < np.std(readings)
     for state in line[::1000]:
-        assert reading(g, np.ones_like(noise), state) == pytest.approx(g.grids[0, lattice.AMPLITUDE].sum())
+        assert reading(g, box, np.ones_like(noise), state) == pytest.approx(g.grids.amplitudes[0].sum())
 
 
 def test_an_export_agrees_where_grids_are_hashed_and_an_angle_wraps(tmp_path):

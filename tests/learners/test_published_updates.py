@@ -12,7 +12,7 @@ from protocol.spec import Spec
 from sim_plant.tasks.grid import Grid
 from sim_plant.tasks.loop import Loop
 from sim_plant.tasks.puddle_world import PuddleWorld
-from tests.learning import drive
+from tests.learning import drive, set_beliefs
 
 DISCOUNT = 0.9
 PLAIN = {"preset": "none", "discount": DISCOUNT, "reward_unit": 1, "epsilon": 1, "epsilon_decay": 1}
@@ -23,8 +23,8 @@ def adfq_update(name, means, variances, reward, terminated=False, **settings):
     actions = len(means) - 1
     settings = PLAIN | {"prior_mean": 0, "variance_floor": 1e-15} | settings
     learner = make_learner(Spec("two states", actions, states=2), name, settings)
-    pairs = [0, *range(actions, 2 * actions)]
-    learner.memory.table.gains[pairs], learner.memory.variance[pairs] = means, variances
+    set_beliefs(learner, 0, means[0], variances[0])
+    set_beliefs(learner, 1, means[1:], variances[1:])
     learner.learn(0, 0, reward, 1, 0, terminated)
     mean, deviation = learner.values(0)
     return mean[0], deviation[0] ** 2

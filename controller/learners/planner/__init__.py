@@ -7,13 +7,15 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from controller.learners.base import COMMON_SETTINGS, Learner
-from controller.learners.planner import continuous, discrete
+from controller.learners.base import Memory
+from controller.learners.choosing import COMMON_SETTINGS, Chooser
+from controller.learners.planner import continuous, continuous_memory, discrete, discrete_memory
+from controller.learners.restoring import Arrays
 from controller.learners.settings import Setting
 from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 
-_PARTS = ("evaluate", "add_optimism", "update", "plan", "starved", "predict_state")
+_PARTS = ("evaluate", "add_optimism", "predict_state", "write_deviations", "update", "plan")
 
 
 def _discount(spec: Spec) -> Any:
@@ -24,9 +26,9 @@ def _slices(spec: Spec) -> int:
     return 8 if spec.dimensions <= 2 else 12
 
 
-class Planner(Learner):
+class Planner(Chooser):
     name = "planner"
-    uncertain = True
+    uncertain = wary = True
     SETTINGS = COMMON_SETTINGS | {
         "discount": replace(
             COMMON_SETTINGS["discount"],
@@ -62,21 +64,44 @@ class Planner(Learner):
     }
 
     @property
-    def _form(self) -> ModuleType:
-        return discrete if self.spec.discrete else continuous
+    def _layout(self) -> ModuleType:
+        return discrete_memory if self.spec.discrete else continuous_memory
 
-    def build(self, reserve: Reserve) -> Any:
+    def build(self, reserve: Reserve) -> Memory:
         self.slices = self.settings["slices"]
-        return self._form.build(reserve, self.spec, self.settings, self.seed)
+        return Memory(*self._layout.build(reserve, self.spec, self.settings, self.seed))
 
     def compiled_parts(self) -> dict[str, Any]:
-        return {name: getattr(self._form, name) for name in _PARTS if hasattr(self._form, name)}
+        return {name: getattr(discrete if self.spec.discrete else continuous, name) for name in _PARTS}
+
+    def in_use(self, arrays: Arrays) -> dict[str, int]:
+        return dict(self._layout.in_use(arrays))
+
+    def check(self, arrays: Arrays) -> None:
+        super().check(arrays)
+        self._layout.check(self.memory, arrays)
+
+    def check_workspace(self, arrays: Arrays) -> None:
+        super().check_workspace(arrays)
+        self._layout.check_workspace(self.memory, arrays)
+
+    def rebuild_scratch(self) -> None:
+        if self.spec.discrete:
+            discrete_memory.rebuild_scratch(self.memory)
+
+    def rebuild_workspace(self) -> None:
+        if not self.spec.discrete:
+            continuous_memory.rebuild_workspace(self.memory)
+
+    @property
+    def changes(self) -> int:
+        return 0 if self.spec.discrete else int(self.memory.experience.counts.changes)
 
     @property
     def dictionary_size(self) -> int | None:
         """Of the model in use."""
-        return None if self.spec.discrete else int(self.memory.world.dynamics.size[0])
+        return None if self.spec.discrete else int(self.memory.policy.dynamics.used.points)
 
     @property
     def dictionary_capacity(self) -> int | None:
-        return None if self.spec.discrete else int(self.memory.fit.dictionary.capacity)
+        return None if self.spec.discrete else int(self.memory.workspace.fit.dictionary.capacity)

@@ -1,188 +1,167 @@
 """The planner on a continuous plant: the parts that the control loop calls, and whose turn it is."""
 
-import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
-
+from controller.learners.base import Memory
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer, reward_unit
-from controller.learners.planner import optimism as mood
-from controller.learners.planner.dynamics import make_dynamics, predict, stop_at_walls
-from controller.learners.planner.experience import (
-    ACTION_REWARD,
-    ENDED,
-    HIGH,
-    KEPT,
-    LOW,
-    SEEN,
-    STATE,
-    STATE_REWARD,
-    is_glitch,
-    make_experience,
-    place_for_step,
-    record,
-    spread,
-)
-from controller.learners.planner.fitting import Fit, advance, make_fit
-from controller.learners.planner.lattice import ORIGIN, PER_WIDTH, locate, make_lattice
-from controller.learners.planner.optimism import BROAD, HOPE, is_bold
-from controller.learners.planner.outcomes import count_visit, make_outcomes, pick_step, train
-from controller.learners.planner.rollout import World, broad_novelty, make_path, rollout
-from controller.learners.planner.values import BOLD, PLAIN, make_values, score
-from controller.numerics.compiling import compiled, inlined, merged
-from controller.numerics.memory import Array, Reserve
-from controller.numerics.rng import generator, uniform
-from protocol.spec import Spec
-
-TURN, WIPED, RECOUNTED, STARVED = range(4)
-_NODES_WIPED, _STEPS_REPLAYED = 8192, 48  # In one slice.
-_FIRST_RATE, _REPLAY_RATE = 0.7, 0.3
+from controller.learners.planner import optimism
+from controller.learners.planner.continuous_memory import Parameters, Policy
+from controller.learners.planner.dynamics import predict, stop_at_walls
+from controller.learners.planner.experience import record, row_for_step, spread
+from controller.learners.planner.fitting import BEGIN, advance, predict_step
+from controller.learners.planner.optimism import is_exploring
+from controller.learners.planner.outcomes import broad_novelty, count_visit, pick_row, train, visit
+from controller.learners.planner.rollout import rollout
+from controller.learners.planner.values import OPTIMISTIC, newest_box, score
+from controller.numerics.compiling import inlined, merged
+from controller.numerics.memory import Array
+from controller.numerics.rng import uniform
 
 
-class Memory(NamedTuple):
-    world: World
-    fit: Fit
-    progress: Array  # [TURN..STARVED]; STARVED counts the steps since the last slice
-
-
-def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) -> Memory:
-    fit = make_fit(reserve, spec, settings["detail_points"])
-    lattice = make_lattice(reserve, spec, settings["resolution"])
-    world = World(
-        experience=make_experience(reserve, spec, settings["kept_steps"]),
-        dynamics=make_dynamics(reserve, spec, fit.dictionary, settings["length_scale"]),
-        lattice=lattice,
-        outcomes=make_outcomes(reserve, lattice),
-        values=make_values(reserve, lattice),
-        mood=mood.make_mood(reserve, spec, settings["curiosity"], settings["discount"]),
-        rng=generator(reserve, seed, 1),
-        scratch=make_path(reserve, spec, settings["horizon"]),
-    )
-    return Memory(world, fit, reserve.array(4, 0, np.int64))
-
-
-@compiled
-def _score(w: World, table: int, q: Array) -> int:
-    return score(w.values, w.lattice, table, w.dynamics.scratch.outcomes, w.scratch.spots, 0, q)
+@inlined
+def _score(p: Parameters, policy: Policy, table: int, values: Array) -> int:
+    return score(policy.values, p.lattice, table, policy.dynamics.scratch.outcomes, policy.scratch, 0, values)
 
 
 @merged
-def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
-    """An action's deviation is what it could gain at best, times how new the place is that it leads to."""
-    w, (mean, deviation, _) = m.world, ex.scratch
-    predict(w.dynamics, state)
-    _score(w, PLAIN, mean)
-    if with_deviation:
-        for action in range(len(mean)):
-            locate(w.lattice, w.dynamics.scratch.outcomes[action], w.outcomes.scratch.spot, 0)
-            unknown = broad_novelty(w) / w.mood.weights[BROAD].sum()
-            deviation[action] = unknown * max(w.mood.levels[HOPE] - mean[action], reward_unit(ex))
+def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None:
+    predict(policy.dynamics, state)
+    _score(p, policy, policy.values.greedy.acting, values)
 
 
-@inlined
-def add_optimism(m: Memory, ex: Explorer, state: Array) -> None:
-    """Follow the bold table, but first try any action that the model has seen too little of."""
-    w, q = m.world, ex.scratch.mean
-    if is_bold(w.mood):
-        top = q[_score(w, BOLD, q)]
-        for action in range(len(q)):
-            if w.experience.tries[action] < 1.0 + 0.5 * math.sqrt(w.experience.counts[SEEN]):
-                q[action] = top + abs(top) + reward_unit(ex)
+@merged
+def add_optimism(p: Parameters, policy: Policy, state: Array, values: Array, unit: float) -> None:
+    """Follow the optimistic table, but first try any action that the model has seen too little of."""
+    if policy.exploring.now and p.curiosity > 0.0:
+        top = values[_score(p, policy, OPTIMISTIC, values)]
+        for action in range(len(values)):
+            if policy.neglected[action]:
+                values[action] = top + abs(top) + unit
 
 
-@inlined
-def predict_state(m: Memory, state: Array, action: int) -> None:
-    d = m.world.dynamics
+@merged
+def predict_state(p: Parameters, policy: Policy, state: Array, action: int) -> None:
+    d = policy.dynamics
     predict(d, state)
     for i in range(len(state)):
         state[i] = d.scratch.outcomes[action, i]
     stop_at_walls(d, state)
 
 
+@merged
+def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
+    """What an action could gain at best, times how new the place is that it leads to."""
+    for action in range(len(values)):
+        visit(m, m.policy.dynamics.scratch.outcomes[action])
+        unknown = broad_novelty(m) / m.parameters.broad_novelty.sum()
+        deviations[action] = unknown * max(m.experience.optimism.hope - values[action], unit)
+
+
 @inlined
-def _outgrown(w: World) -> bool:
+def _outgrown(m: Memory) -> bool:
     """Whether the plant is well outside the lattice, or is exploring and needs room to go further."""
-    e, box = w.experience, w.lattice.box
-    outgrown = e.counts[SEEN] == 1
+    tuning, box, exploring = m.parameters.tuning, newest_box(m), is_exploring(m)
+    outgrown = m.experience.counts.seen == 1
     for i in range(len(box)):
-        for side in (LOW, HIGH):
-            outward, edge = 2.0 * side - 1.0, box[i, ORIGIN] + side / box[i, PER_WIDTH]
-            allowed = -0.03 if is_bold(w.mood) and outward * (e.declared[i, side] - edge) > 0.0 else 0.1
-            outgrown |= (
-                not e.periods[i] and outward * (e.extremes[i, side] - edge) * box[i, PER_WIDTH] > allowed
-            )
+        bounds, seen, width = m.parameters.bounds[i], m.experience.extremes[i], 1.0 / box[i].per_width
+        low, high = box[i].origin, box[i].origin + width
+        below = -tuning.headroom if exploring and bounds.low < low else tuning.overhang
+        above = -tuning.headroom if exploring and bounds.high > high else tuning.overhang
+        outgrown |= not bounds.period and (low - seen.low > below * width or seen.high - high > above * width)
     return bool(outgrown)
 
 
 @inlined
-def _reframe(m: Memory) -> None:
-    """Lay the lattice over the range that the plant has covered. Its tables must then be learned anew."""
-    w, e = m.world, m.world.experience
-    for i in range(len(e.periods)):
-        if not e.periods[i]:
-            width, low, high = spread(e, i), e.extremes[i, LOW], e.extremes[i, HIGH]
-            low = max(low - 0.3 * width, min(low, e.declared[i, LOW]) - 0.02 * width)
-            high = min(high + 0.3 * width, max(high, e.declared[i, HIGH]) + 0.02 * width)
-            w.lattice.box[i, ORIGIN], w.lattice.box[i, PER_WIDTH] = low, 1.0 / (high - low)
-    w.values.bases[PLAIN], w.values.bases[BOLD] = mood.best_for_ever(w.mood, e), w.mood.levels[HOPE]
-    m.progress[WIPED] = m.progress[RECOUNTED] = 0
+def _lay_out(m: Memory) -> None:
+    """Lay the lattice over the range that the plant has covered. The table in use keeps its own box."""
+    tuning, v, box = m.parameters.tuning, m.policy.values, newest_box(m)
+    training = v.greedy.training = 1 - v.greedy.acting
+    for i in range(len(box)):
+        bounds, seen = m.parameters.bounds[i], m.experience.extremes[i]
+        if not bounds.period:
+            margin, past = tuning.margin * spread(m, i), tuning.margin_past_bounds * spread(m, i)
+            low = max(seen.low - margin, min(seen.low, bounds.low) - past)
+            high = min(seen.high + margin, max(seen.high, bounds.high) + past)
+            box[i].origin, box[i].per_width = low, 1.0 / (high - low)
+        v.boxes[training, i].origin, v.boxes[training, i].per_width = box[i].origin, box[i].per_width
+    v.tables[training].offset, v.tables[OPTIMISTIC].offset = (
+        optimism.best_for_ever(m),
+        m.experience.optimism.hope,
+    )
+    v.tables[training].rollouts = v.tables[OPTIMISTIC].rollouts = 0
+    m.workspace.progress.cleared = m.workspace.progress.counted = 0
+
+
+@inlined
+def _watch_for_change(m: Memory, surprising: bool) -> None:
+    """When steps keep surprising a model that had settled, those that it was fitted to have gone stale."""
+    tuning, counts, fitting = m.parameters.tuning, m.experience.counts, m.workspace.fit.round
+    if not (is_exploring(m) or fitting.outdated):
+        counts.surprises += (surprising - counts.surprises) / tuning.change_memory
+    if counts.surprises > tuning.change_share:
+        counts.changed_at = max(counts.seen - int(tuning.change_share * tuning.change_memory), 0)
+        counts.changes, counts.surprises = counts.changes + 1, 0.0
+        fitting.stage, fitting.outdated = BEGIN, 1
 
 
 @merged
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """Keep the step. The rest is left to `plan`."""
-    w, e = m.world, m.world.experience
-    if is_glitch(e, t):
-        return
-    step = place_for_step(e, w.rng)
+    e, w, row = m.experience, m.workspace, row_for_step(m)
     if t.discount:
-        mood.note_reward(w.mood, e, t.reward)
-    record(e, step, t)
-    if mood.revise(w.mood, e, ex) or _outgrown(w):
-        _reframe(m)
-    predict(w.dynamics, e.states[step, STATE])
-    e.numbers[step, ACTION_REWARD] = w.dynamics.scratch.outcomes[t.action, -1]
-    train(w.outcomes, w.lattice, e, step, _FIRST_RATE, 0.0)
-    if m.progress[RECOUNTED] >= e.counts[KEPT] - 1:
-        mood.note_novelty(w.mood, broad_novelty(w))
-    if not e.labels[step, ENDED]:
-        mood.note_miss(w.mood, e, t.reward - e.numbers[step, ACTION_REWARD] - e.numbers[step, STATE_REWARD])
-    if step <= m.progress[RECOUNTED]:
-        count_visit(w.outcomes, w.lattice, e, step)
-        m.progress[RECOUNTED] = max(m.progress[RECOUNTED], step + 1)
-    m.progress[STARVED] += 1
+        optimism.note_reward(m, t.reward)
+    record(m, row, t)
+    if optimism.revise(m, ex.progress.decays, reward_unit(ex)) or _outgrown(m):
+        _lay_out(m)
+    surprising, walls = predict_step(m, row) > 1.0, m.policy.dynamics.walls
+    for i in range(len(walls)):  # The model is of free motion, so a stop is no surprise.
+        surprising &= e.next_states[row, i] != walls[i].low and e.next_states[row, i] != walls[i].high
+    _watch_for_change(m, surprising)
+    train(m, row, m.parameters.tuning.first_rate, 0.0)
+    if w.progress.counted >= e.counts.kept - 1:
+        optimism.note_novelty(m, broad_novelty(m))
+    if t.discount:
+        optimism.note_reward_error(
+            m, t.reward - w.estimates[row].action_reward - w.estimates[row].state_reward
+        )
+    if row <= w.progress.counted:
+        count_visit(w.outcomes)
+        w.progress.counted = max(w.progress.counted, row + 1)
 
 
 @inlined
-def starved(m: Memory) -> bool:
-    return bool(m.progress[STARVED] > 16)
+def _clear(m: Memory) -> None:
+    """Zero the next stretch of every table that a new layout has left meaningless."""
+    w, o, v = m.workspace, m.workspace.outcomes, m.policy.values
+    start, end = w.progress.cleared, w.progress.cleared + m.parameters.tuning.nodes_a_slice
+    for table in (
+        o.rewards[0], o.rewards[1], o.endings, o.visits,
+        v.nodes[v.greedy.training], v.nodes[OPTIMISTIC], w.update_counts[0], w.update_counts[1],
+    ):  # fmt: skip
+        table[start:end] = 0.0
+    w.progress.cleared, w.progress.counted = end, 0
 
 
 @merged
 def plan(m: Memory, ex: Explorer) -> None:
-    """After a new frame, clear and refill the tables. Otherwise fit, replay and rollout in turn."""
-    w, e, p = m.world, m.world.experience, m.progress
-    p[STARVED] = 0
-    if not e.counts[KEPT]:
+    """After a new layout, clear and refill the tables. Otherwise fit, replay and roll out in turn."""
+    tuning, w, kept = m.parameters.tuning, m.workspace, m.experience.counts.kept
+    progress = w.progress
+    if not kept:
         return
-    if p[WIPED] < w.outcomes.tables.shape[1]:
-        start, p[WIPED] = p[WIPED], p[WIPED] + _NODES_WIPED
-        for tables in (w.outcomes.tables, w.values.tables, w.values.wear):
-            tables[:, start : p[WIPED]] = 0.0
-        p[RECOUNTED] = 0
-    elif p[RECOUNTED] < e.counts[KEPT]:
-        start, p[RECOUNTED] = p[RECOUNTED], min(p[RECOUNTED] + _STEPS_REPLAYED, e.counts[KEPT])
-        for step in range(start, p[RECOUNTED]):
-            count_visit(w.outcomes, w.lattice, e, step)
-            train(w.outcomes, w.lattice, e, step, _FIRST_RATE, 0.0)
+    if progress.cleared < len(w.outcomes.visits):
+        _clear(m)
+    elif progress.counted < kept:
+        start, progress.counted = progress.counted, min(progress.counted + tuning.steps_a_slice, kept)
+        for row in range(start, progress.counted):
+            predict_step(m, row)
+            train(m, row, tuning.first_rate, 0.0)
+            count_visit(w.outcomes)
     else:
-        p[TURN] += 1
-        if p[TURN] % 4 == 1:
-            advance(m.fit, e, w.dynamics, w.rng, 4000 + 8000 * len(e.periods))
-        elif p[TURN] % 8 == 2:
-            for _ in range(_STEPS_REPLAYED):
-                train(w.outcomes, w.lattice, e, pick_step(e, w.rng), _REPLAY_RATE, 2.0 * uniform(w.rng))
+        progress.turn += 1
+        if progress.turn % tuning.fit_every == 1:
+            advance(m, tuning.fit_ns + tuning.fit_ns_a_dimension * len(m.parameters.bounds))
+        elif progress.turn % tuning.replay_every == 2:
+            for _ in range(tuning.steps_a_slice):
+                train(m, pick_row(m), tuning.replay_rate, tuning.overshoot * uniform(w.rng))
         else:
-            rollout(w)
+            rollout(m)

@@ -1,206 +1,157 @@
 """The planner on a discrete plant: it counts where each action leads, and sweeps the Bellman equation.
 
-It keeps two tables of values. The PLAIN one trusts the counts. The BOLD one adds to each pair an
-imagined step to the best that can be hoped for, whose weight fades as real ones are counted.
+Each pair has two values. The plain one trusts the counts. The optimistic one adds an imagined step
+to the best that can be hoped for, as in R-max (Brafman and Tennenholtz 2002), whose weight fades as
+real steps are counted.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
 
-import numpy as np
-
+from controller.learners.base import Memory
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer, reward_unit
+from controller.learners.planner.discrete_memory import Parameters, Policy
+from controller.learners.state_rows import claim_row, row_of
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
-from protocol.spec import Spec
-
-PLAIN, BOLD = range(2)
-TRIES, REWARD, REWARD_SQUARES, ENDINGS = range(4)
-VISITED, CURSOR, RETRIED, VARIED, STEPS = range(5)
-BEST_STEP, BEST_ENDING, HOPE, SECOND_HOPE, DOUBT, UNIT = range(6)
-_SLICE = 1500  # Successors looked at in one slice.
-_NEGLIGIBLE = 0.002  # Taken off the imagined step's weight, so that exploring comes to an end.
-
-
-class Memory(NamedTuple):
-    tallies: Array  # [state, action, TRIES..ENDINGS]
-    successors: Array  # [state, action, slot]
-    counts: Array  # [state, action, slot], highest first; 0 from the first unused slot on
-    values: (
-        Array  # [state, PLAIN or BOLD]; BOLD is in units of a reward, since it is needed before one is seen
-    )
-    visited: Array  # The states in which an action has been tried, in order of discovery.
-    known: Array  # [state] whether it is among those
-    progress: Array  # [VISITED..STEPS]; of the pairs RETRIED, VARIED had another outcome the second time
-    outlook: Array  # [BEST_STEP..UNIT]; HOPE is for a first try, and SECOND_HOPE for later ones
-    declared_best: float
-    discount: float
-    episodic: bool
-    curiosity: float
-
-
-def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) -> Memory:
-    pairs = spec.states, spec.actions
-    slots = min(settings["successors"], spec.states)
-    return Memory(
-        tallies=reserve.array((*pairs, 4)),
-        successors=reserve.array((*pairs, slots), 0, np.int32),
-        counts=reserve.array((*pairs, slots), 0, np.float32),
-        values=reserve.array((spec.states, 2)),
-        visited=reserve.array(spec.states, 0, np.int32),
-        known=reserve.array(spec.states, 0, np.uint8),
-        progress=reserve.array(5, 0, np.int64),
-        outlook=reserve.array(6, (-math.inf, -math.inf, 0, 0, 0, 1)),
-        declared_best=spec.reward_range[1] if spec.reward_range else -math.inf,
-        discount=settings["discount"],
-        episodic=spec.episodic,
-        curiosity=settings["curiosity"],
-    )
+from controller.numerics.memory import Array
 
 
 @inlined
-def _worth(m: Memory, state: int, table: int) -> float:
-    if table == PLAIN:
-        return float(m.values[state, PLAIN])
-    return float(m.values[state, BOLD] * m.outlook[UNIT] if m.known[state] else m.outlook[HOPE])
+def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None:
+    for action in range(len(values)):
+        values[action] = policy.choices[row_of(policy.rows, state), action].value
 
 
 @inlined
-def _action_value(m: Memory, state: int, action: int, table: int) -> float:
-    tries = m.tallies[state, action, TRIES]
-    if tries == 0.0:
-        return float(m.outlook[HOPE]) if table == BOLD else -math.inf
-    ahead, counted = 0.0, 0.0
-    for slot in range(m.counts.shape[2]):
-        count = m.counts[state, action, slot]
-        if count == 0.0:
+def add_optimism(p: Parameters, policy: Policy, state: Array, values: Array, unit: float) -> None:
+    if p.curiosity > 0.0:
+        for action in range(len(values)):
+            values[action] = policy.choices[row_of(policy.rows, state), action].optimistic * unit
+
+
+@inlined
+def predict_state(p: Parameters, policy: Policy, state: Array, action: int) -> None:
+    successor = policy.choices[row_of(policy.rows, state), action].successor
+    if successor >= 0:
+        state[0] = successor
+
+
+@inlined
+def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
+    """What an action could gain at best, shrunk by its tries."""
+    row, pairs = row_of(m.policy.rows, state), m.experience.pairs
+    for action in range(len(values)):
+        tries = pairs[row, action].tries if row < len(pairs) else 0.0
+        deviations[action] = max(m.experience.optimism.hope - values[action], unit) / (1.0 + tries)
+
+
+@inlined
+def _action_values(m: Memory, row: int, action: int) -> tuple[float, float]:
+    """Q(s, a) = r + γ Σ P(s' | s, a) V(s') of a tried pair, plain and optimistic."""
+    pair, successors, o = m.experience.pairs[row, action], m.experience.successors, m.experience.optimism
+    plain, optimistic, counted = 0.0, 0.0, 0.0
+    for slot in range(successors.shape[2]):
+        successor = successors[row, action, slot]
+        if successor.count == 0.0:
             break
-        ahead += count * _worth(m, m.successors[state, action, slot], table)
-        counted += count
-    value = m.tallies[state, action, REWARD]
-    if counted > 0.0:
-        value += m.discount * (1.0 - m.tallies[state, action, ENDINGS] / tries) * ahead / counted
-    if table == BOLD:
-        weight = m.outlook[DOUBT] / (m.outlook[DOUBT] + tries * tries) - _NEGLIGIBLE
-        value += max(m.outlook[SECOND_HOPE] - value, 0.0) * max(weight, 0.0)
-    return float(value)
-
-
-@inlined
-def _back_up(m: Memory, state: int) -> None:
-    for table in (PLAIN, BOLD):
-        best = -math.inf
-        for action in range(m.tallies.shape[1]):
-            best = max(best, _action_value(m, state, action, table))
-        m.values[state, table] = best / m.outlook[UNIT] if table == BOLD else best
+        worth = m.workspace.scratch[m.policy.rows.scratch[successor.state]]
+        plain += successor.count * worth.value
+        optimistic += successor.count * worth.optimistic
+        counted += successor.count
+    carry = m.parameters.discount * (1.0 - pair.endings / pair.tries) / counted if counted > 0.0 else 0.0
+    plain, optimistic = pair.reward + carry * plain, pair.reward + carry * optimistic * o.unit
+    weight = o.doubt / (o.doubt + pair.tries * pair.tries) - m.parameters.tuning.least_weight
+    return plain, optimistic + max(o.second_hope - optimistic, 0.0) * max(weight, 0.0)
 
 
 @compiled
-def evaluate(m: Memory, ex: Explorer, state: Array, with_deviation: bool) -> None:
+def _back_up(m: Memory, row: int) -> None:
     """An untried action is put a little below the worst tried one, so a greedy choice passes it over."""
-    s, mean, unit = int(state[0]), ex.scratch.mean, reward_unit(ex)
-    lowest = m.values[s, PLAIN]
-    for action in range(len(mean)):
-        mean[action] = _action_value(m, s, action, PLAIN)
-        if m.tallies[s, action, TRIES]:
-            lowest = min(lowest, mean[action])
-    for action in range(len(mean)):
-        tries = m.tallies[s, action, TRIES]
-        if not tries:
-            mean[action] = lowest - 1e-3 * unit * m.known[s]
-        if with_deviation:
-            ex.scratch.deviation[action] = max(m.outlook[HOPE] - mean[action], unit) / (1.0 + tries)
-
-
-@compiled
-def add_optimism(m: Memory, ex: Explorer, state: Array) -> None:
-    if m.curiosity > 0.0:
-        for action in range(len(ex.scratch.mean)):
-            ex.scratch.mean[action] = _action_value(m, int(state[0]), action, BOLD)
-
-
-@compiled
-def predict_state(m: Memory, state: Array, action: int) -> None:
-    """The likeliest successor."""
-    if m.counts[int(state[0]), action, 0]:
-        state[0] = m.successors[int(state[0]), action, 0]
+    pairs, choices, o = m.experience.pairs, m.policy.choices, m.experience.optimism
+    lowest, best, most_hoped = math.inf, -math.inf, -math.inf
+    for action in range(pairs.shape[1]):
+        choice, optimistic = choices[row, action], o.hope
+        if pairs[row, action].tries:
+            choice.value, optimistic = _action_values(m, row, action)
+            lowest, best = min(lowest, choice.value), max(best, choice.value)
+        choice.optimistic = optimistic / o.unit
+        most_hoped = max(most_hoped, choice.optimistic)
+    for action in range(pairs.shape[1]):
+        if not pairs[row, action].tries:
+            choices[row, action].value = lowest - m.parameters.tuning.untried_gap * o.unit
+    m.workspace.scratch[row].value, m.workspace.scratch[row].optimistic = best, most_hoped
 
 
 @inlined
-def _count_successor(counts: Array, successors: Array, state: int) -> None:
+def _count_successor(successors: Array, state: int) -> None:
     """With no slot free, a new successor takes over the rarest one's, count and all."""
     slot = 0
-    while slot < len(counts) - 1 and counts[slot] and successors[slot] != state:
+    while slot < len(successors) - 1 and successors[slot].count and successors[slot].state != state:
         slot += 1
-    count = counts[slot] + 1
-    while slot and counts[slot - 1] < count:
-        counts[slot], successors[slot] = counts[slot - 1], successors[slot - 1]
+    count = successors[slot].count + 1
+    while slot and successors[slot - 1].count < count:
+        successors[slot].count, successors[slot].state = (
+            successors[slot - 1].count,
+            successors[slot - 1].state,
+        )
         slot -= 1
-    counts[slot], successors[slot] = count, state
-
-
-@inlined
-def _varies(m: Memory, state: int, action: int) -> bool:
-    """Whether a pair has had more than one outcome."""
-    tries, _, squares, endings = m.tallies[state, action]
-    return bool(squares > 0.0 or max(m.counts[state, action, 0], endings) < tries)
+    successors[slot].count, successors[slot].state = count, state
 
 
 @inlined
 def _best_value(m: Memory, reward: float) -> float:
     """The most that a state can be worth, given the best reward. It comes once, if only endings pay."""
-    if m.episodic and m.outlook[BEST_STEP] <= 0.0:
+    if m.parameters.episodic and m.experience.totals.best_step <= 0.0:
         return max(reward, 0.0)
-    return max(reward / (1.0 - m.discount), reward)
+    return float(max(reward / (1.0 - m.parameters.discount), reward))
 
 
 @inlined
-def _revise_outlook(m: Memory, ex: Explorer) -> None:
+def _revise_optimism(m: Memory, unit: float) -> None:
     """The best value that a state might have, and how little one try of an action proves.
 
     Doubt is near zero where actions repeat their outcomes. It grows with the data for a while, so
     that a pair whose first tries were unlucky is tried again.
     """
-    o = m.outlook
-    seen, o[UNIT] = max(o[BEST_STEP], o[BEST_ENDING], m.declared_best), reward_unit(ex)
+    p, o, totals = m.parameters, m.experience.optimism, m.experience.totals
+    seen = max(totals.best_step, totals.best_ending, p.declared_best)
     # With no declared range, an untried action may pay better than any so far.
-    unseen = seen if m.declared_best > -math.inf else seen + (abs(seen) or o[UNIT])
-    o[HOPE], o[SECOND_HOPE] = _best_value(m, unseen), _best_value(m, seen or unseen)
-    chancy = (m.progress[VARIED] + 0.05) / (m.progress[RETRIED] + 1.0)
-    tries = m.progress[STEPS] / (m.progress[VISITED] * m.tallies.shape[1])
-    o[DOUBT] = m.curiosity * 1.6 * chancy**2 * math.sqrt(min(tries, 100.0))
+    unseen = seen if p.declared_best > -math.inf else seen + (abs(seen) or unit)
+    o.hope, o.second_hope, o.unit = _best_value(m, unseen), _best_value(m, seen or unseen), unit
+    m.workspace.scratch[-1].optimistic = o.hope / unit
+    randomness = (totals.varied + p.tuning.prior_randomness) / (totals.retried + 1.0)
+    tries = totals.steps / (m.policy.rows.used.rows * m.experience.pairs.shape[1])
+    o.doubt = p.curiosity * p.tuning.doubt * randomness**2 * math.sqrt(min(tries, p.tuning.doubting_tries))
 
 
 @compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
-    s, ended = int(t.state[0]), t.discount == 0.0
-    if not m.known[s]:
-        m.known[s], m.visited[m.progress[VISITED]] = 1, s
-        m.progress[VISITED] += 1
-    tally = m.tallies[s, t.action]
-    m.progress[STEPS] += 1
-    surprise = t.reward - tally[REWARD]
-    tally[TRIES] += 1.0
-    tally[REWARD] += surprise / tally[TRIES]
-    tally[REWARD_SQUARES] += surprise * (t.reward - tally[REWARD])
-    tally[ENDINGS] += ended
-    if not ended:
-        _count_successor(m.counts[s, t.action], m.successors[s, t.action], int(t.next_state[0]))
-    if tally[TRIES] == 2.0:
-        m.progress[RETRIED] += 1
-        m.progress[VARIED] += _varies(m, s, t.action)
-    best = BEST_ENDING if ended else BEST_STEP
-    m.outlook[best] = max(m.outlook[best], t.reward)
-    _revise_outlook(m, ex)
-    _back_up(m, s)
+    row, totals = claim_row(m.policy.rows, t.state), m.experience.totals
+    pair, successors = m.experience.pairs[row, t.action], m.experience.successors[row, t.action]
+    totals.steps += 1
+    surprise = t.reward - pair.reward
+    pair.tries += 1.0
+    pair.reward += surprise / pair.tries
+    pair.reward_squares += surprise * (t.reward - pair.reward)
+    if t.discount:
+        _count_successor(successors, int(t.next_state[0]))
+        m.policy.choices[row, t.action].successor = successors[0].state
+        totals.best_step = max(totals.best_step, t.reward)
+    else:
+        pair.endings += 1.0
+        totals.best_ending = max(totals.best_ending, t.reward)
+    if pair.tries == 2.0:
+        totals.retried += 1
+        totals.varied += pair.reward_squares > 0.0 or max(successors[0].count, pair.endings) < pair.tries
+    _revise_optimism(m, reward_unit(ex))
+    _back_up(m, row)
 
 
 @compiled
 def plan(m: Memory, ex: Explorer) -> None:
     """Sweep on through the visited states, newest first, since those tend to lie nearest the goal."""
-    visited = m.progress[VISITED]
-    for _ in range(min(max(_SLICE // (4 * m.tallies.shape[1]), 1), 4 * visited)):
-        m.progress[CURSOR] = (m.progress[CURSOR] or visited) - 1
-        _back_up(m, m.visited[m.progress[CURSOR]])
+    tuning, sweep, rows = m.parameters.tuning, m.workspace.sweep, m.policy.rows.used.rows
+    backups = tuning.successors_a_slice // (tuning.usual_successors * m.experience.pairs.shape[1])
+    for _ in range(min(max(backups, 1), tuning.most_sweeps * rows)):
+        sweep.row = (sweep.row or rows) - 1
+        _back_up(m, sweep.row)

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controller.learners.planner.experience import HIGH, LOW
+from controller.learners.screen import RANGE
 from controller.numerics import dictionary as ald
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from protocol.spec import Spec
 
-TREND, DETAIL, OWN = range(3)
-"""The kinds. They are also the first three groups: action a has group OWN + a."""
+TREND, DETAIL, OWN = 0, 1, 2
+"""The kinds. They also number the dictionary's groups: action a has group OWN + a."""
+KINDS = 3
 
 
 class Scratch(NamedTuple):
@@ -31,38 +32,40 @@ class Scratch(NamedTuple):
 class Dynamics(NamedTuple):
     embedding: Embedding
     sharpness: Array  # [kind] multiplies the embedded state
-    points: Array  # As in the dictionary.
-    groups: Array  # [tile] its group, or -1 from the first unused tile on
+    used: Record  # How many `points` and `tiles`
+    points: Array  # [tile, coordinate, lane], as in the dictionary
+    groups: Array  # [tile]
     alpha: Array  # [tile, output, lane]
     noise: Array  # [dimension] the deviation of what the model leaves unexplained
-    size: Array  # [how many points it has]
-    walls: Array  # [dimension, LOW or HIGH]
-    rebounds: Array  # [dimension, LOW or HIGH, other dimension] what a stop at that wall multiplies it by
+    walls: Array  # [dimension] the range between them
+    rebounds: Array  # [dimension, whether it is the high wall, other dimension] what a stop multiplies it by
     scratch: Scratch
 
 
-def make_dynamics(reserve: Reserve, spec: Spec, dictionary: Dictionary, detail: float) -> Dynamics:
-    """`detail` is the DETAIL kernel's length, as a share of the range that the plant has covered."""
+def make_dynamics(
+    reserve: Reserve, spec: Spec, dictionary: Dictionary, lengths: tuple[float, ...]
+) -> Dynamics:
+    """`lengths` are those of the three kinds, as shares of the range that the plant has covered."""
     n, tiles = spec.dimensions, len(dictionary.points)
     return Dynamics(
         embedding=ald.make_embedding(reserve, spec, [1.0] * n),
-        sharpness=reserve.array(3, (1 / 1.5, 1 / detail, 1 / 1.0)),
+        sharpness=reserve.array(KINDS, np.reciprocal(lengths)),
+        used=reserve.record(columns(points=int, tiles=int)),
         points=reserve.array(dictionary.points.shape),
-        groups=reserve.array(tiles + 1, -1, np.int64),
+        groups=reserve.array(tiles, 0, np.int64),
         alpha=reserve.array((tiles, n + 1, WIDTH)),
         noise=reserve.array(n),
-        size=reserve.array(1, 0, np.int64),
-        walls=reserve.array((n, 2), (-np.inf, np.inf)),
+        walls=reserve.rows(n, RANGE, low=-np.inf, high=np.inf),
         rebounds=reserve.array((n, 2, n), 1.0),
         scratch=Scratch(
-            reserve.array((3, ald.coordinates(spec))),
+            reserve.array((KINDS, ald.coordinates(spec))),
             reserve.array((1 + spec.actions, n + 1, WIDTH)),
             reserve.array((spec.actions, n + 1)),
         ),
     )
 
 
-@inlined
+@compiled
 def embed_kinds(embedding: Embedding, sharpness: Array, state: Array, x: Array) -> None:
     ald.embed(embedding, state, x[OWN])
     for kind in range(len(sharpness)):
@@ -73,19 +76,17 @@ def embed_kinds(embedding: Embedding, sharpness: Array, state: Array, x: Array) 
 @compiled
 def predict(d: Dynamics, state: Array) -> None:
     """Fill `scratch.outcomes` with the posterior mean for every action, as if there were no walls."""
-    x, sums, outcomes = d.scratch
+    x, sums, outcomes = d.scratch.x, d.scratch.sums, d.scratch.outcomes
     actions, outputs = outcomes.shape
     embed_kinds(d.embedding, d.sharpness, state, x)
     for at in range(0, sums.size, WIDTH):
         store(sums, at, splat(0.0))
-    tile = 0
-    while d.groups[tile] >= 0:
+    for tile in range(d.used.tiles):
         group = d.groups[tile]
         k = ald.tile_kernel(d, tile, x[min(group, OWN)])  # type: ignore[arg-type]
         for output in range(outputs):
             at = (max(group - DETAIL, 0) * outputs + output) * WIDTH
             store(sums, at, fma(k, load(d.alpha, (tile * outputs + output) * WIDTH), load(sums, at)))
-        tile += 1
     n, mean_reward = outputs - 1, 0.0
     for action in range(actions):
         own = (1 + action) * outputs * WIDTH
@@ -100,8 +101,8 @@ def predict(d: Dynamics, state: Array) -> None:
 @inlined
 def stop_at_walls(d: Dynamics, state: Array) -> None:
     for i in range(len(state)):
-        if not d.walls[i, LOW] <= state[i] <= d.walls[i, HIGH]:
-            side = int(state[i] > d.walls[i, HIGH])
+        if not d.walls[i].low <= state[i] <= d.walls[i].high:
+            side = int(state[i] > d.walls[i].high)
             for j in range(len(state)):
                 state[j] *= d.rebounds[i, side, j]
-            state[i] = d.walls[i, side]
+            state[i] = d.walls[i].high if side else d.walls[i].low

@@ -1,133 +1,163 @@
 """The real steps that the planner keeps, and the extremes that it has seen."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from controller.learners.entry import Transition
+from controller.learners.screen import RANGE
 from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.rng import below
 from protocol.spec import Spec
 
-STATE, NEXT = range(2)
-REWARD, ACTION_REWARD, STATE_REWARD, VISITS = range(4)
-ACTION, ENDED = range(2)
-KEPT, SEEN, NEWEST, ENDINGS, VARIED, WILD = range(6)
-LOW, HIGH = range(2)
+STEP = columns(
+    reward=float,
+    number=int,  # How many steps were seen before it.
+    action=int,
+    ended=int,
+    guessed=int,  # Whether its next state was not read, and is the model's guess.
+)
+_COUNTS = columns(
+    kept=int,
+    seen=int,
+    newest=int,  # The row of the last step.
+    endings=int,
+    varied=int,  # Rewards that differed from their action's last.
+    changes=int,  # How often the plant was seen to change,
+    changed_at=int,  # and the number of the first step since the last time.
+    surprises=float,  # The share of recent steps that the model got far wrong.
+)
+_ACTION = columns(tries=float, last_reward=float)  # Endings aside.
+_EXTREMES = columns(low=float, high=float, low_touches=float, high_touches=float)  # Steps that ended on them.
+_OPTIMISM = columns(
+    level=float,  # Fades from 1 to 0, where exploring is over.
+    episodes=float,  # The time that it takes to fade by a factor of e.
+    clock=float,  # In episodes.
+    hope=float,  # What an unknown state may be worth.
+    ceiling=float,  # The most that a known one can be.
+    novelty_gain=float,
+    bonus_level=float,  # Fades from 1 to 0 once exploring is over.
+    reward_error=float,  # The mean square, of predicted rewards.
+    cautious=int,  # Whether only failure tells states apart.
+)
 _REMEMBERED_ENDINGS = 256
-_SETTLED, _LONGEST_GLITCH = 16, 4  # In steps.
 
 
 class Experience(NamedTuple):
-    states: Array  # [step, STATE or NEXT, dimension]
-    numbers: Array  # [step, REWARD..VISITS]; all but the first are the model's latest word on the step
-    labels: Array  # [step, ACTION or ENDED]
-    endings: Array  # A ring of the steps that ended an episode.
-    counts: Array  # [KEPT..WILD]; VARIED counts rewards that differed from their action's last
-    tries: Array  # [action]
-    usual: Array  # [action] its last reward, endings aside
-    declared: Array  # [dimension, LOW or HIGH]
-    periods: Array  # [dimension]; 0 where it doesn't wrap
-    extremes: Array  # [dimension, LOW or HIGH]
-    touches: Array  # [dimension, LOW or HIGH] how many steps have ended exactly on that extreme
-    rewards: Array  # [ENDED or not, LOW or HIGH]
+    states: Array  # [row, dimension]
+    next_states: Array  # [row, dimension]
+    steps: Array  # [row]
+    endings: Array  # A ring of the rows of the steps that ended an episode
+    counts: Record
+    actions: Array  # [action]
+    extremes: Array  # [dimension]
+    rewards: Array  # [ended] their range
+    optimism: Record
 
 
-def make_experience(reserve: Reserve, spec: Spec, capacity: int) -> Experience:
-    n, unseen = spec.dimensions, (math.inf, -math.inf)
-    wraps = np.isin(np.arange(n), spec.wraps)
+def make_experience(reserve: Reserve, spec: Spec, capacity: int, curious: bool) -> Experience:
+    unseen = {"low": math.inf, "high": -math.inf}
     return Experience(
-        states=reserve.array((capacity, 2, n)),
-        numbers=reserve.array((capacity, 4)),
-        labels=reserve.array((capacity, 2), 0, np.int16),
+        states=reserve.array((capacity, spec.dimensions)),
+        next_states=reserve.array((capacity, spec.dimensions)),
+        steps=reserve.rows(capacity, STEP),
         endings=reserve.array(_REMEMBERED_ENDINGS, 0, np.int64),
-        counts=reserve.array(6, 0, np.int64),
-        tries=reserve.array(spec.actions),
-        usual=reserve.array(spec.actions, math.inf),
-        declared=reserve.array((n, 2), np.transpose([spec.low, spec.high])),
-        periods=reserve.array(n, wraps * np.subtract(spec.high, spec.low)),
-        extremes=reserve.array((n, 2), unseen),
-        touches=reserve.array((n, 2)),
-        rewards=reserve.array((2, 2), unseen),
+        counts=reserve.record(_COUNTS),
+        actions=reserve.rows(spec.actions, _ACTION, last_reward=math.inf),
+        extremes=reserve.rows(spec.dimensions, _EXTREMES, **unseen),
+        rewards=reserve.rows(2, RANGE, **unseen),
+        optimism=reserve.record(
+            _OPTIMISM, level=curious, episodes=math.inf, novelty_gain=1, bonus_level=curious
+        ),
     )
 
 
 @inlined
-def tame(e: Experience, i: int, x: float) -> float:
-    """A reading of dimension i, brought to within a range of its bounds, or wrapped."""
-    low, high = e.declared[i, LOW], e.declared[i, HIGH]
-    if e.periods[i]:
-        return float(x - e.periods[i] * np.floor((x - low) / e.periods[i]))
-    return float(min(max(x, 2 * low - high), 2 * high - low))
+def _tame(bounds: Record, x: float) -> float:
+    """A reading brought to within a range of its bounds, or wrapped."""
+    if bounds.period:
+        return float(x - bounds.period * np.floor((x - bounds.low) / bounds.period))
+    return float(min(max(x, 2 * bounds.low - bounds.high), 2 * bounds.high - bounds.low))
 
 
 @inlined
-def change(e: Experience, step: int, i: int) -> float:
+def change(m: Any, row: int, i: int) -> float:
     """How far dimension i moved in a step, the short way round if it wraps."""
-    moved = e.states[step, NEXT, i] - e.states[step, STATE, i]
-    return float(moved - e.periods[i] * np.floor(moved / e.periods[i] + 0.5) if e.periods[i] else moved)
-
-
-@inlined
-def spread(e: Experience, i: int) -> float:
-    """The range that dimension i has really covered, which may be far less than its declared one."""
-    if e.periods[i]:
-        return float(e.periods[i])
-    declared, size = e.declared[i, HIGH] - e.declared[i, LOW], abs(e.extremes[i, HIGH])
-    least = min(max(2e-3 * size, 1e-9 * declared), 1e-3 * declared)
-    return float(max(e.extremes[i, HIGH] - e.extremes[i, LOW], least))
-
-
-@inlined
-def is_glitch(e: Experience, t: Transition) -> bool:
-    """Whether a step leaps out of bounds and far from all that was seen. If that goes on, it is believed."""
-    wild = False
-    for i in range(len(t.state)):
-        reach = 0.5 * spread(e, i)
-        low = min(e.extremes[i, LOW] - reach, e.declared[i, LOW])
-        high = max(e.extremes[i, HIGH] + reach, e.declared[i, HIGH])
-        wild |= not (e.periods[i] or (low <= t.state[i] <= high and low <= t.next_state[i] <= high))
-    e.counts[WILD] = e.counts[WILD] + 1 if wild else 0
-    return bool(wild and t.discount and e.counts[SEEN] > _SETTLED and e.counts[WILD] <= _LONGEST_GLITCH)
-
-
-@inlined
-def place_for_step(e: Experience, rng: Array) -> int:
-    """The next free place. Once there is none, that of a step from where the plant has often been."""
-    if e.counts[KEPT] < len(e.numbers):
-        return int(e.counts[KEPT])
-    step = below(rng, len(e.numbers))
-    for _ in range(3):
-        other = below(rng, len(e.numbers))
-        if e.numbers[other, VISITS] > e.numbers[step, VISITS]:
-            step = other
-    return step
+    moved, period = (
+        m.experience.next_states[row, i] - m.experience.states[row, i],
+        m.parameters.bounds[i].period,
+    )
+    return float(moved - period * np.floor(moved / period + 0.5) if period else moved)
 
 
 @compiled
-def record(e: Experience, step: int, t: Transition) -> None:
-    """Keep a transition in place `step`."""
-    ended = int(t.discount == 0.0)
+def spread(m: Any, i: int) -> float:
+    """The range that dimension i, which doesn't wrap, has covered. It may be far less than its bounds."""
+    tuning, bounds, seen = m.parameters.tuning, m.parameters.bounds[i], m.experience.extremes[i]
+    declared = bounds.high - bounds.low
+    least = max(
+        tuning.least_range * abs(seen.high),
+        tuning.least_range_low * (declared if declared < math.inf else 1.0),
+    )
+    return float(max(seen.high - seen.low, min(least, tuning.least_range_high * declared)))
+
+
+@inlined
+def is_stale(e: Experience, row: int) -> bool:
+    """Whether a step was taken before the plant last changed."""
+    return bool(e.steps[row].number < e.counts.changed_at)
+
+
+@inlined
+def row_for_step(m: Any) -> int:
+    """The next free row, or else that of a stale step, or of one from where the plant has often been."""
+    e, w = m.experience, m.workspace
+    if e.counts.kept < len(e.steps):
+        return int(e.counts.kept)
+    row = below(w.rng, len(e.steps))
+    for _ in range(m.parameters.tuning.rivals):
+        other = below(w.rng, len(e.steps))
+        if is_stale(e, other) != is_stale(e, row):
+            row = other if is_stale(e, other) else row
+        elif w.estimates[other].visits > w.estimates[row].visits:
+            row = other
+    return row
+
+
+@inlined
+def record(m: Any, row: int, t: Transition) -> None:
+    """Keep a transition in `row`. An ending that did not move is one whose last state was not read."""
+    e, ended = m.experience, int(t.discount == 0.0)
+    step, guessed = e.steps[row], ended == 1
     for i in range(len(t.state)):
-        before, after = tame(e, i, t.state[i]), tame(e, i, t.next_state[i])
-        e.states[step, STATE, i], e.states[step, NEXT, i] = before, after
-        if min(before, after) < e.extremes[i, LOW]:
-            e.extremes[i, LOW], e.touches[i, LOW] = min(before, after), 0
-        if max(before, after) > e.extremes[i, HIGH]:
-            e.extremes[i, HIGH], e.touches[i, HIGH] = max(before, after), 0
-        for side in (LOW, HIGH):
-            e.touches[i, side] += after == e.extremes[i, side]
-    e.numbers[step, REWARD], e.labels[step, ACTION], e.labels[step, ENDED] = t.reward, t.action, ended
-    e.rewards[ended, LOW] = min(e.rewards[ended, LOW], t.reward)
-    e.rewards[ended, HIGH] = max(e.rewards[ended, HIGH], t.reward)
+        guessed &= t.state[i] == t.next_state[i]
+    for i in range(len(t.state)):
+        bounds, seen = m.parameters.bounds[i], e.extremes[i]
+        before, after = _tame(bounds, t.state[i]), _tame(bounds, t.next_state[i])
+        e.states[row, i], e.next_states[row, i] = before, after
+        if min(before, after) < seen.low:
+            seen.low, seen.low_touches = min(before, after), 0.0
+        if max(before, after) > seen.high:
+            seen.high, seen.high_touches = max(before, after), 0.0
+        seen.low_touches += after == seen.low and not guessed
+        seen.high_touches += after == seen.high and not guessed
+    step.reward, step.number, step.action, step.ended, step.guessed = (
+        t.reward,
+        e.counts.seen,
+        t.action,
+        ended,
+        guessed,
+    )
+    rewards, action = e.rewards[ended], e.actions[t.action]
+    rewards.low, rewards.high = min(rewards.low, t.reward), max(rewards.high, t.reward)
     if ended:
-        e.endings[e.counts[ENDINGS] % len(e.endings)] = step
-        e.counts[ENDINGS] += 1
+        e.endings[e.counts.endings % len(e.endings)] = row
+        e.counts.endings += 1
     else:
-        e.counts[VARIED] += math.inf > e.usual[t.action] != t.reward
-        e.usual[t.action] = t.reward
-    e.tries[t.action] += 1
-    e.counts[KEPT], e.counts[NEWEST] = max(e.counts[KEPT], step + 1), step
-    e.counts[SEEN] += 1
+        e.counts.varied += math.inf > action.last_reward != t.reward
+        action.last_reward = t.reward
+    action.tries += 1
+    e.counts.kept, e.counts.newest = max(e.counts.kept, row + 1), row
+    e.counts.seen += 1

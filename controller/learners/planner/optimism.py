@@ -1,108 +1,101 @@
 """How optimistic the planner is about what it hasn't seen, and how that fades.
 
-It explores in two stages. While it is bold, an unvisited state may be worth its hope, so it goes out
-of its way to look. After that it only expects a better reward where its model has been unsure.
-Neither fades until the plant has shown something to seek or avoid.
+It explores in two stages. At first an unvisited state may be worth its hope, so it goes out of its
+way to look. After that it only adds a reward bonus where it has rarely been. Neither fades until the
+plant has shown something to seek or avoid.
 """
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from controller.learners.exploration import DECAYS, Explorer, reward_unit
-from controller.learners.planner.experience import ENDINGS, HIGH, LOW, SEEN, VARIED, Experience
-from controller.numerics.compiling import compiled, inlined
-from controller.numerics.memory import Array, Reserve
-from protocol.spec import Spec
-
-BOLDNESS, CHEER, HOPE, KEENNESS, MISSES, CLOCK, CEILING, CAUTION, PATIENCE = range(9)
-BROAD, FINE = range(2)
-_LONGEST_EPISODE = 500  # Time is counted in episodes, and a longer one counts as several.
-_BOLD_EPISODES, _AFTER_GOAL, _CHEERFUL_STEPS = 2.5, 1.0, 1000.0  # Each a time to fade by a factor of e.
-_USUAL_NOVELTY = 0.02
-
-
-class Mood(NamedTuple):
-    levels: Array  # [BOLDNESS..PATIENCE]
-    weights: Array  # [BROAD or FINE, grid] what it counts for to be new on each grid
-    curiosity: float
-    discount: float
-    episodic: bool
-
-
-def make_mood(reserve: Reserve, spec: Spec, curiosity: float, discount: float) -> Mood:
-    levels = np.zeros(9)
-    levels[[BOLDNESS, CHEER]], levels[KEENNESS] = curiosity > 0, 1
-    weights = (1, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003), (0, 0, 0, 0, 0, 0, 0.5, 0.5)
-    return Mood(reserve.array(9, levels), reserve.array((2, 8), weights), curiosity, discount, spec.episodic)
+from controller.learners.base import Memory
+from controller.numerics.compiling import inlined
 
 
 @inlined
-def is_bold(mood: Mood) -> bool:
-    return bool(mood.levels[BOLDNESS] > 0.0 and mood.curiosity > 0.0)
+def is_exploring(m: Memory) -> bool:
+    return bool(m.experience.optimism.level > 0.0 and m.parameters.curiosity > 0.0)
 
 
 @inlined
-def best_for_ever(mood: Mood, e: Experience) -> float:
+def best_for_ever(m: Memory) -> float:
     """The value of earning the best reward seen on every step, and never ending."""
-    return float(e.rewards[0, HIGH] / (1.0 - mood.discount)) if e.counts[SEEN] > e.counts[ENDINGS] else 0.0
+    e = m.experience
+    return (
+        float(e.rewards[0].high / (1.0 - m.parameters.discount)) if e.counts.seen > e.counts.endings else 0.0
+    )
 
 
 @inlined
-def reward_bonus(mood: Mood) -> float:
+def reward_bonus(m: Memory) -> float:
     """How much better than its estimate the reward may be, in a wholly new place."""
-    return float(4.0 * mood.levels[CHEER] * math.sqrt(mood.levels[MISSES]))
+    o = m.experience.optimism
+    return float(m.parameters.tuning.bonus * o.bonus_level * math.sqrt(o.reward_error))
 
 
 @inlined
-def note_miss(mood: Mood, e: Experience, miss: float) -> None:
-    """Keep a running mean square of the errors in predicting rewards."""
-    mood.levels[MISSES] += (miss * miss - mood.levels[MISSES]) * max(1.0 / e.counts[SEEN], 1e-3)
+def note_reward_error(m: Memory, error: float) -> None:
+    o, rate = m.experience.optimism, max(1.0 / m.experience.counts.seen, m.parameters.tuning.error_rate)
+    o.reward_error += (error * error - o.reward_error) * rate
 
 
 @inlined
-def note_novelty(mood: Mood, novelty: float) -> None:
-    """When the coarse grids hold nothing new, grow keener until the finer ones matter."""
-    met = min(mood.levels[KEENNESS] * novelty, 1.0)
-    keenness = mood.levels[KEENNESS] * math.exp(0.05 * (_USUAL_NOVELTY - met))
-    mood.levels[KEENNESS] = min(max(keenness, 1.0), 1000.0)
+def note_novelty(m: Memory, novelty: float) -> None:
+    """When the coarse grids hold nothing new, raise the gain until the finer ones matter."""
+    tuning, o = m.parameters.tuning, m.experience.optimism
+    gain = o.novelty_gain * math.exp(
+        tuning.gain_rate * (tuning.usual_novelty - min(o.novelty_gain * novelty, 1.0))
+    )
+    o.novelty_gain = min(max(gain, 1.0), tuning.most_gain)
 
 
 @inlined
-def note_reward(mood: Mood, e: Experience, reward: float) -> None:
-    """Stay bold for as long as rewards keep beating the record. Call this before recording the step."""
-    worst, best = e.rewards[0, LOW], e.rewards[0, HIGH]
-    if is_bold(mood) and worst <= best < reward:
-        mood.levels[BOLDNESS] = min(mood.levels[BOLDNESS] + (reward - best) / (reward - worst), 1.0)
+def note_reward(m: Memory, reward: float) -> None:
+    """Go on exploring for as long as rewards keep beating the record. Call this before recording the step."""
+    o, seen = m.experience.optimism, m.experience.rewards[0]
+    if is_exploring(m) and seen.low <= seen.high < reward:
+        o.level = min(
+            o.level + m.parameters.tuning.record_boost * (reward - seen.high) / (reward - seen.low), 1.0
+        )
 
 
-@compiled
-def revise(mood: Mood, e: Experience, ex: Explorer) -> bool:
+@inlined
+def _set_hopes(m: Memory, unit: float) -> float:
+    """From what the plant has shown. Return the episodes in which optimism is to fade by a factor of e."""
+    tuning, e, o = m.parameters.tuning, m.experience, m.experience.optimism
+    steps, endings = e.rewards[0], e.rewards[1]
+    horizon, lasting = 1.0 / (1.0 - m.parameters.discount), best_for_ever(m)
+    can_fail, varied = endings.low < lasting, e.counts.varied > 0
+    o.ceiling, o.cautious = max(lasting, endings.high), can_fail and not varied
+    o.hope = max(o.ceiling, 0.0) if m.parameters.episodic else o.ceiling
+    if endings.high > lasting:  # It has found a goal.
+        return float(tuning.goal_episodes)
+    if o.cautious and lasting <= 0.0:  # It has found only what to avoid.
+        o.hope = max(o.hope, 2 * lasting - endings.low)
+        return float(tuning.failure_episodes)
+    if can_fail or varied:
+        o.hope = max(o.hope, lasting + tuning.hoped_gain * max(steps.high - steps.low, 0.0) * horizon)
+        return float(tuning.exploring_episodes)
+    o.hope = lasting + unit * horizon
+    return math.inf
+
+
+@inlined
+def revise(m: Memory, episodes_ended: int, unit: float) -> bool:
     """Let time pass. Return whether what it explores for has changed, which leaves its values stale."""
-    levels, horizon, lasting = mood.levels, 1.0 / (1.0 - mood.discount), best_for_ever(mood, e)
-    worst_ending, best_ending = e.rewards[1, LOW], e.rewards[1, HIGH]
-    can_fail, varied = worst_ending < lasting, e.counts[VARIED] > 0
-    levels[CEILING] = max(lasting, best_ending)
-    hope = max(levels[CEILING], 0.0) if mood.episodic else levels[CEILING]
-    if best_ending > lasting:  # It has found a goal.
-        patience = _AFTER_GOAL
-    elif can_fail and not varied and lasting <= 0.0:  # It has found only what to avoid.
-        patience, hope = 2 * _BOLD_EPISODES, max(hope, 2 * lasting - worst_ending)
-    elif can_fail or varied:
-        spread = max(e.rewards[0, HIGH] - e.rewards[0, LOW], 0.0)
-        patience, hope = _BOLD_EPISODES, max(hope, lasting + 0.2 * spread * horizon)
+    tuning, e, o, policy = m.parameters.tuning, m.experience, m.experience.optimism, m.policy
+    episodes, curiosity = _set_hopes(m, unit), m.parameters.curiosity
+    changed, o.episodes = is_exploring(m) and episodes != o.episodes, episodes
+    clock = max(episodes_ended, e.counts.seen / tuning.longest_episode)
+    elapsed, o.clock = clock - o.clock, clock
+    if is_exploring(m):
+        o.level *= math.exp(-elapsed / (curiosity * episodes))
+        o.level *= o.level > tuning.least_optimism
     else:
-        patience, hope = math.inf, lasting + reward_unit(ex) * horizon
-    # Where only failure tells states apart, nothing else would keep it away from the brink.
-    levels[HOPE], levels[CAUTION] = hope, 0.25 * (can_fail and not varied)
-    changed, levels[PATIENCE] = is_bold(mood) and patience != levels[PATIENCE], patience
-    clock = max(ex.progress[DECAYS], e.counts[SEEN] / _LONGEST_EPISODE)
-    elapsed, levels[CLOCK] = (clock - levels[CLOCK]) / max(mood.curiosity, 1e-9), clock
-    if is_bold(mood):
-        levels[BOLDNESS] *= math.exp(-elapsed / patience)
-        levels[BOLDNESS] *= levels[BOLDNESS] > 0.05
-    else:
-        levels[CHEER] *= math.exp(-1.0 / (_CHEERFUL_STEPS * max(mood.curiosity, 1e-9)))
-        levels[CHEER] *= levels[CHEER] > 0.01
+        o.bonus_level *= math.exp(-1.0 / (curiosity * tuning.bonus_steps))
+        o.bonus_level *= o.bonus_level > tuning.least_bonus
+    policy.exploring.now = is_exploring(m)
+    for action in range(len(e.actions)):
+        policy.neglected[action] = e.actions[action].tries < 1.0 + tuning.least_tries * math.sqrt(
+            e.counts.seen
+        )
     return bool(changed)

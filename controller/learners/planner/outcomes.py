@@ -6,150 +6,154 @@ the dynamics, and their one-dimensional parts carry a limit or a cost over to un
 
 from typing import Any, NamedTuple
 
-from controller.learners.planner.experience import (
-    ACTION_REWARD,
-    ENDED,
-    ENDINGS,
-    HIGH,
-    KEPT,
-    LOW,
-    NEWEST,
-    NEXT,
-    REWARD,
-    STATE,
-    STATE_REWARD,
-    VISITS,
-    Experience,
-    change,
-)
+from controller.learners.base import Memory
+from controller.learners.planner.experience import change
 from controller.learners.planner.lattice import (
     CORNER,
     Lattice,
     deposit,
-    locate,
     locate_fully,
     node_count,
     read,
     read_grids,
     squared_weights,
 )
+from controller.learners.planner.values import newest_box
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
-from controller.numerics.rng import below
+from controller.numerics.rng import below, uniform
 from controller.numerics.simd import decay, load, splat, total
-
-PAY, LAST_PAY, ENDING, FOOTFALL = range(4)  # The first two are indexed by whether the step ended.
-_RECENT = 32
 
 
 class Scratch(NamedTuple):
-    spot: Array
+    spot: Array  # That of the last state located
     beyond: Array
 
 
 class Outcomes(NamedTuple):
-    tables: Array  # [PAY..FOOTFALL, node]; ENDING is above 1 where episodes end
+    rewards: (
+        Array  # [ended, node] the shortfall from the best reward seen, so an unknown state is thought well of
+    )
+    endings: Array  # [node] above 1 where episodes end
+    visits: Array  # [node]
     scratch: Scratch
 
 
 def make_outcomes(reserve: Reserve, lattice: Lattice) -> Outcomes:
-    n = len(lattice.box)
-    scratch = Scratch(reserve.array((3 * n + 1) * CORNER), reserve.array(n))
-    return Outcomes(reserve.array((4, node_count(lattice, 1 + n))), scratch)
+    n = len(lattice.wraps)
+    nodes, scratch = (
+        node_count(lattice, 1 + n),
+        Scratch(reserve.array((3 * n + 1) * CORNER), reserve.array(n)),
+    )
+    return Outcomes(reserve.array((2, nodes)), reserve.array(nodes), reserve.array(nodes), scratch)
 
 
 @inlined
-def _reading(o: Outcomes, table: int) -> float:
-    return read(o.tables, table, o.scratch.spot, 0, len(o.scratch.spot) // CORNER)
+def visit(m: Memory, state: Array) -> None:
+    """Locate a state, for the functions below to read at."""
+    locate_fully(m.parameters.lattice, newest_box(m), state, m.workspace.outcomes.scratch.spot)
 
 
-@inlined
-def _move(o: Outcomes, table: int, change: float) -> None:
-    corners = len(o.scratch.spot) // CORNER
-    deposit(o.tables, table, o.scratch.spot, 0, corners, change / squared_weights(o.scratch.spot, 0, corners))
+@compiled
+def _move(table: Array, spot: Array, by: float) -> None:
+    corners = len(spot) // CORNER
+    deposit(table, spot, corners, by / squared_weights(spot, 0, corners))
 
 
-@inlined
-def _pay(o: Outcomes, e: Experience, ended: int) -> float:
-    """The tables hold the shortfall from the best reward seen, so an unknown state is thought well of."""
-    return float(e.rewards[ended, HIGH] + _reading(o, ended))
+@compiled
+def _reward(m: Memory, ended: int) -> float:
+    o = m.workspace.outcomes
+    shortfall = read(o.rewards[ended], o.scratch.spot, 0, len(o.scratch.spot) // CORNER)
+    return float(m.experience.rewards[ended].high + shortfall)
 
 
 @inlined
 def _ending(o: Outcomes) -> float:
-    return _reading(o, ENDING) - 1.0
+    """At least 1 where episodes end, and at most -1 where they go on."""
+    return read(o.endings, o.scratch.spot, 0, len(o.scratch.spot) // CORNER) - 1.0
 
 
 @inlined
-def expect(o: Outcomes, g: Lattice, e: Experience, state: Array) -> tuple[float, float]:
+def expect(m: Memory, state: Array) -> tuple[float, float]:
     """The state's share of the reward for arriving in it, and the chance that the episode goes on."""
-    locate_fully(g, state, o.scratch.spot)
-    ends = min(max(0.5 + _ending(o), 0.0), 1.0) if e.counts[ENDINGS] else 0.0
-    if e.counts[ENDINGS] and e.rewards[0, LOW] > e.rewards[0, HIGH]:
+    e = m.experience
+    visit(m, state)
+    ends = min(max(0.5 + _ending(m.workspace.outcomes), 0.0), 1.0) if e.counts.endings else 0.0
+    if e.counts.endings == e.counts.seen:
         ends = 1.0  # No step has yet gone on.
-    reward = ends * min(_pay(o, e, LAST_PAY), e.rewards[1, HIGH]) if ends > 0.0 else 0.0
-    if ends < 1.0:
-        reward += (1.0 - ends) * min(_pay(o, e, PAY), e.rewards[0, HIGH])
+    reward = 0.0
+    for ended in range(2):
+        chance = ends if ended else 1.0 - ends
+        if chance > 0.0:
+            reward += chance * min(_reward(m, ended), e.rewards[ended].high)
     return reward, 1.0 - ends
 
 
 @inlined
-def _visits(o: Outcomes, g: Lattice) -> Any:
-    return read_grids(o.tables, FOOTFALL, o.scratch.spot, 0, len(g.box) + 1)
-
-
-@inlined
-def novelty(o: Outcomes, g: Lattice, weights: Array, fade: float) -> float:
-    """How little the plant has been near the last state located: a sum of `weights`, one a grid."""
-    return float(total(decay(_visits(o, g) * splat(fade)) * load(weights, 0)))
+def _visits(m: Memory) -> Any:
+    o = m.workspace.outcomes
+    return read_grids(o.visits, o.scratch.spot, 0, len(o.scratch.beyond) + 1)
 
 
 @compiled
-def count_visit(o: Outcomes, g: Lattice, e: Experience, step: int) -> None:
-    locate(g, e.states[step, NEXT], o.scratch.spot, 0)
-    deposit(o.tables, FOOTFALL, o.scratch.spot, 0, len(g.box) + 1, 1.0)
+def novelty(m: Memory, weights: Array, fade: float) -> float:
+    """How little the plant has been near: Σ weight × exp(-fade × visits), over the grids."""
+    return float(total(decay(_visits(m) * splat(fade)) * load(weights, 0)))
 
 
 @inlined
-def _classify(o: Outcomes, ended: int) -> None:
+def broad_novelty(m: Memory) -> float:
+    return novelty(m, m.parameters.broad_novelty, m.parameters.tuning.broad_fade)
+
+
+@inlined
+def count_visit(o: Outcomes) -> None:
+    deposit(o.visits, o.scratch.spot, len(o.scratch.beyond) + 1, 1.0)
+
+
+@compiled
+def _classify(o: Outcomes, ended: bool) -> None:
     """A step on the hinge loss, which leaves alone what is already on the right side of the margin."""
-    side = 2.0 * ended - 1.0
+    side = 1.0 if ended else -1.0
     shortfall = 1.0 - side * _ending(o)
     if shortfall > 0.0:
-        _move(o, ENDING, side * shortfall)
+        _move(o.endings, o.scratch.spot, side * shortfall)
 
 
 @compiled
-def train(o: Outcomes, g: Lattice, e: Experience, step: int, rate: float, overshoot: float) -> None:
+def train(m: Memory, row: int, rate: float, overshoot: float) -> None:
     """Learn from a kept step, and leave its end located.
 
     An ending also teaches that its start was not one, and that `overshoot` steps further on would be.
     """
-    ended, owed = int(e.labels[step, ENDED]), e.numbers[step, REWARD] - e.numbers[step, ACTION_REWARD]
+    e, o, estimate = m.experience, m.workspace.outcomes, m.workspace.estimates[row]
+    ended, owed = e.steps[row].ended, e.steps[row].reward - estimate.action_reward
     if ended:
-        locate_fully(g, e.states[step, STATE], o.scratch.spot)
-        _classify(o, 0)
+        visit(m, e.states[row])
+        _classify(o, False)
         for i in range(len(o.scratch.beyond)):
-            o.scratch.beyond[i] = e.states[step, NEXT, i] + overshoot * change(e, step, i)
-        locate_fully(g, o.scratch.beyond, o.scratch.spot)
-        _classify(o, 1)
-        _move(o, LAST_PAY, rate * (owed - _pay(o, e, 1)))
-    locate_fully(g, e.states[step, NEXT], o.scratch.spot)
-    if e.counts[ENDINGS]:
-        _classify(o, ended)
-    pay = _pay(o, e, ended)
-    e.numbers[step, STATE_REWARD] = pay
-    cells = load(g.axes, 0)  # Weighting by their square lets the fine grids count too.
-    e.numbers[step, VISITS] = total(_visits(o, g) * cells * cells)
-    _move(o, ended, rate * (owed - pay))
+            o.scratch.beyond[i] = e.next_states[row, i] + overshoot * change(m, row, i)
+        visit(m, o.scratch.beyond)
+        _classify(o, True)
+        _move(o.rewards[ended], o.scratch.spot, rate * (owed - _reward(m, ended)))
+    visit(m, e.next_states[row])
+    if e.counts.endings:
+        _classify(o, ended == 1)
+    estimate.state_reward = _reward(m, ended)
+    cells = load(
+        m.parameters.lattice.axes.gains, 0
+    )  # Weighting by their square lets the fine grids count too.
+    estimate.visits = total(_visits(m) * cells * cells)
+    _move(o.rewards[ended], o.scratch.spot, rate * (owed - estimate.state_reward))
 
 
 @inlined
-def pick_step(e: Experience, rng: Array) -> int:
+def pick_row(m: Memory) -> int:
     """A step to replay. Endings and the newest steps come up more often than the rest."""
-    kind = below(rng, 8)
-    if kind == 0 and e.counts[ENDINGS]:
-        return int(e.endings[below(rng, min(e.counts[ENDINGS], len(e.endings)))])
-    if kind == 1 and e.counts[KEPT] < len(e.numbers):
-        return int(max(e.counts[NEWEST] - below(rng, _RECENT), 0))
-    return below(rng, e.counts[KEPT])
+    tuning, e, rng = m.parameters.tuning, m.experience, m.workspace.rng
+    draw = uniform(rng)
+    if draw < tuning.ending_replays and e.counts.endings:
+        return int(e.endings[below(rng, min(e.counts.endings, len(e.endings)))])
+    if draw > 1.0 - tuning.recent_replays and e.counts.kept < len(e.steps):
+        return int(max(e.counts.newest - below(rng, tuning.recent_steps), 0))
+    return below(rng, e.counts.kept)

@@ -1,42 +1,26 @@
 """Planning: play out a short stretch in the model, then learn its λ-returns from the last step back."""
 
+import math
 from typing import NamedTuple
 
-from controller.learners.planner.dynamics import Dynamics, predict, stop_at_walls
-from controller.learners.planner.experience import (
-    ENDED,
-    HIGH,
-    KEPT,
-    LOW,
-    NEWEST,
-    NEXT,
-    STATE,
-    VISITS,
-    Experience,
-)
-from controller.learners.planner.lattice import CORNER, ORIGIN, PER_WIDTH, Lattice
-from controller.learners.planner.optimism import (
-    BOLDNESS,
-    BROAD,
-    CAUTION,
-    CEILING,
-    FINE,
-    HOPE,
-    KEENNESS,
-    Mood,
-    is_bold,
-    reward_bonus,
-)
-from controller.learners.planner.outcomes import Outcomes, expect, novelty
-from controller.learners.planner.values import BOLD, PLAIN, Values, recover, score, teach, worth
+from controller.learners.base import Memory
+from controller.learners.planner.dynamics import predict, stop_at_walls
+from controller.learners.planner.lattice import CORNER
+from controller.learners.planner.optimism import is_exploring, reward_bonus
+from controller.learners.planner.outcomes import broad_novelty, expect, novelty
+from controller.learners.planner.values import OPTIMISTIC, finish_rollout, newest_box, score, teach, worth
 from controller.numerics.compiling import inlined, merged
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Reserve, columns
 from controller.numerics.rng import below, uniform
 from controller.numerics.simd import WIDTH, load, store
 from protocol.spec import Spec
 
-GAIN, CARRY, OWN_REWARD, OTHERWISE = range(4)
-_LAMBDA = 0.8
+_STEP = columns(
+    action_reward=float,
+    state_reward=float,  # For arriving, optimism included.
+    discount=float,  # γ times the chance of going on.
+    best_value=float,  # The best action's, if another was taken.
+)
 _DEVIATION = 12**0.5  # Scales a uniform draw to a standard deviation of 1.
 
 
@@ -44,116 +28,112 @@ class Path(NamedTuple):
     state: Array
     q: Array  # [action]
     spots: Array  # Where each step headed, one after another, with room for the last state's choices.
-    steps: Array  # [step, GAIN..OTHERWISE]; OTHERWISE is the best action's value, if another was taken
-
-
-class World(NamedTuple):
-    """The plant as the planner imagines it, and what it has made of that."""
-
-    experience: Experience
-    dynamics: Dynamics
-    lattice: Lattice
-    outcomes: Outcomes
-    values: Values
-    mood: Mood
-    rng: Array
-    scratch: Path
+    steps: Array
 
 
 def make_path(reserve: Reserve, spec: Spec, length: int) -> Path:
     spots = reserve.array((length + spec.actions) * (spec.dimensions + 1) * CORNER)
     return Path(
-        reserve.array(spec.dimensions), reserve.array(spec.actions), spots, reserve.array((length, 4))
+        reserve.array(spec.dimensions), reserve.array(spec.actions), spots, reserve.rows(length, _STEP)
     )
 
 
 @inlined
-def _start(w: World, state: Array) -> None:
+def _start(m: Memory, state: Array) -> None:
     """Near the plant's present state, or near a kept one, with the rarer ones favoured."""
-    e, walls, kind = w.experience, w.dynamics.walls, below(w.rng, 4)
-    if kind == 0:
-        step, reach = e.counts[NEWEST], 0.006
-        end = STATE if e.labels[step, ENDED] else NEXT
+    tuning, e, w = m.parameters.tuning, m.experience, m.workspace
+    draw = uniform(w.rng)
+    if draw < tuning.present_starts:
+        row, reach = e.counts.newest, tuning.present_reach
+        centre = e.states[row] if e.steps[row].ended else e.next_states[row]
     else:
-        step, reach, end = below(w.rng, e.counts[KEPT]), 0.09, STATE
-        other = below(w.rng, e.counts[KEPT])
-        if kind > 1 and e.numbers[other, VISITS] < e.numbers[step, VISITS]:
-            step = other
+        row, other = below(w.rng, e.counts.kept), below(w.rng, e.counts.kept)
+        if draw > 1.0 - tuning.rare_starts and w.estimates[other].visits < w.estimates[row].visits:
+            row = other
+        centre, reach = e.states[row], tuning.kept_reach
     reach *= uniform(w.rng) ** 2
+    box, walls = newest_box(m), m.policy.dynamics.walls
     for i in range(len(state)):
-        x = e.states[step, end, i] + reach * (2 * uniform(w.rng) - 1) / w.lattice.box[i, PER_WIDTH]
-        state[i] = min(max(x, walls[i, LOW]), walls[i, HIGH])
+        x = centre[i] + reach * (2 * uniform(w.rng) - 1) / box[i].per_width
+        state[i] = min(max(x, walls[i].low), walls[i].high)
 
 
 @inlined
-def _move(w: World, state: Array, action: int) -> float:
+def _move(m: Memory, state: Array, action: int) -> float:
     """Draw the next state. Return how far it is past anything seen, as a share of the lattice's width."""
-    e, d, box, outcomes = w.experience, w.dynamics, w.lattice.box, w.dynamics.scratch.outcomes
+    e, d, box = m.experience, m.policy.dynamics, newest_box(m)
+    outcomes, caution = d.scratch.outcomes, m.parameters.tuning.caution * e.optimism.cautious
     for i in range(len(state)):
-        noise = d.noise[i] + w.mood.levels[CAUTION] * abs(outcomes[0, i] - outcomes[-1, i])
-        state[i] = outcomes[action, i] + noise * _DEVIATION * (uniform(w.rng) - 0.5)
+        noise = d.noise[i] + caution * abs(outcomes[0, i] - outcomes[-1, i])
+        state[i] = outcomes[action, i] + noise * _DEVIATION * (uniform(m.workspace.rng) - 0.5)
     stop_at_walls(d, state)
     past = 0.0
     for i in range(len(state)):
-        if not e.periods[i]:
-            state[i] = min(max(state[i], box[i, ORIGIN]), box[i, ORIGIN] + 1.0 / box[i, PER_WIDTH])
-            gap = max(state[i] - e.extremes[i, HIGH], e.extremes[i, LOW] - state[i])
-            past = max(past, gap * box[i, PER_WIDTH])
+        if not m.parameters.bounds[i].period:
+            side, seen = box[i], e.extremes[i]
+            state[i] = min(max(state[i], side.origin), side.origin + 1.0 / side.per_width)
+            past = max(past, max(state[i] - seen.high, seen.low - state[i]) * side.per_width)
     return past
 
 
 @inlined
-def _arrive(w: World, table: int, state: Array, past: float) -> tuple[float, float]:
+def _arrive(m: Memory, table: int, state: Array, past: float) -> tuple[float, float]:
     """What a state brings, optimism included, and the chance that the stretch goes on from it."""
-    mood, (reward, going) = w.mood, expect(w.outcomes, w.lattice, w.experience, state)
-    shortfall = w.experience.rewards[0, HIGH] - reward
-    if going == 1.0 and reward_bonus(mood) > 0.0:
-        reward += min(
-            shortfall, reward_bonus(mood) * novelty(w.outcomes, w.lattice, mood.weights[FINE], 0.15)
-        )
-    if table == BOLD:  # As in R-max, an unknown state may lead straight to the best that there is.
-        unknown = 5.0 * past + mood.levels[KEENNESS] * broad_novelty(w)
-        chance = going * min(unknown * mood.levels[BOLDNESS], 1.0)
-        return reward + chance * (mood.levels[HOPE] - reward), going * (1.0 - chance)
+    p, o, bonus = m.parameters, m.experience.optimism, reward_bonus(m)
+    reward, going = expect(m, state)
+    if going == 1.0 and bonus > 0.0:
+        shortfall = m.experience.rewards[0].high - reward
+        reward += min(shortfall, bonus * novelty(m, p.fine_novelty, p.tuning.fine_fade))
+    if table == OPTIMISTIC:  # As in R-max, an unknown state may lead straight to the best that there is.
+        unknown = p.tuning.frontier * past + o.novelty_gain * broad_novelty(m)
+        chance = going * min(unknown * o.level, 1.0)
+        return reward + chance * (o.hope - reward), going * (1.0 - chance)
     return reward, going
 
 
-@inlined
-def broad_novelty(w: World) -> float:
-    return novelty(w.outcomes, w.lattice, w.mood.weights[BROAD], 3.0)
-
-
-@inlined
-def _play(w: World, table: int) -> tuple[int, float]:
+@merged
+def _play(m: Memory, table: int) -> tuple[int, float]:
     """Hold a random action for a while, then mostly follow the table. Return the length and what is ahead."""
-    state, q, spots, steps = w.scratch
-    outcomes, size = w.dynamics.scratch.outcomes, (len(state) + 1) * CORNER
-    held, hold = below(w.rng, len(q)), 1 + int(8 * uniform(w.rng) ** 2)
+    tuning, path, rng = m.parameters.tuning, m.workspace.scratch, m.workspace.rng
+    state, q, spots = path.state, path.q, path.spots
+    outcomes, size = m.policy.dynamics.scratch.outcomes, (len(state) + 1) * CORNER
+    held, hold = below(rng, len(q)), 1 + int(tuning.longest_hold * uniform(rng) ** 2)
     length, going = 0, 1.0
     while True:
-        predict(w.dynamics, state)
-        best = score(w.values, w.lattice, table, outcomes, spots, length * size, q)
-        if length == len(steps) or going < 0.02:
+        predict(m.policy.dynamics, state)
+        best = score(m.policy.values, m.parameters.lattice, table, outcomes, spots, length * size, q)
+        if length == len(path.steps) or going < tuning.least_going:
             return length, q[best]
-        action = held if length < hold else below(w.rng, len(q)) if uniform(w.rng) < 0.05 else best
+        action = (
+            held if length < hold else below(rng, len(q)) if uniform(rng) < tuning.random_actions else best
+        )
         for at in range(length * size, (length + 1) * size, WIDTH):
             store(spots, at, load(spots, at + action * size))
-        steps[length, GAIN], going = _arrive(w, table, state, _move(w, state, action))
-        steps[length, CARRY], steps[length, OWN_REWARD] = going * w.mood.discount, outcomes[action, -1]
-        steps[length, OTHERWISE] = -1e300 if action == best else q[best]
+        step = path.steps[length]
+        step.state_reward, going = _arrive(m, table, state, _move(m, state, action))
+        step.discount, step.action_reward = going * m.parameters.discount, outcomes[action, -1]
+        step.best_value = -math.inf if action == best else q[best]
         length += 1
 
 
 @merged
-def rollout(w: World) -> None:
-    table = BOLD if is_bold(w.mood) and uniform(w.rng) < 0.75 else PLAIN
-    state, _, spots, steps = w.scratch
-    _start(w, state)
-    length, ahead = _play(w, table)
-    corners, ceiling = len(state) + 1, w.mood.levels[HOPE if table == BOLD else CEILING]
+def rollout(m: Memory) -> None:
+    """Learn the λ-return (Sutton and Barto 2018, section 12.1) of each step, from the last one back.
+
+    With V the table's value of where step t heads, its target is G_t = r_t + γ_t A_{t+1}, and it hands
+    back A_t = (its action's reward) + G_t - (1 - λ)(G_t - V), where V has just been moved towards G_t.
+    After an action that was not the best, A_t is at least the best one's value.
+    """
+    tuning, o, path, values = m.parameters.tuning, m.experience.optimism, m.workspace.scratch, m.policy.values
+    optimistic = is_exploring(m) and uniform(m.workspace.rng) < tuning.optimistic_rollouts
+    table, ceiling = (OPTIMISTIC, o.hope) if optimistic else (values.greedy.training, o.ceiling)
+    _start(m, path.state)
+    length, ahead = _play(m, table)
+    corners = len(path.state) + 1
     for t in range(length - 1, -1, -1):
-        at, target = t * corners * CORNER, steps[t, GAIN] + steps[t, CARRY] * min(ahead, ceiling)
-        error = target - worth(w.values, table, spots, at, corners)
-        left = teach(w.values, table, spots, at, corners, error)
-        ahead = max(steps[t, OWN_REWARD] + target - (1.0 - _LAMBDA) * left * error, steps[t, OTHERWISE])
-    recover(w.values)
+        step, at = path.steps[t], t * corners * CORNER
+        target = step.state_reward + step.discount * min(ahead, ceiling)
+        error = target - worth(values, table, path.spots, at, corners)
+        left = teach(m, table, at, corners, error)
+        ahead = max(step.action_reward + target - (1.0 - tuning.trace) * left * error, step.best_value)
+    finish_rollout(m, table)
