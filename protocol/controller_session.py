@@ -36,7 +36,6 @@ SILENCE = 0.5
 NO_STATE, NO_REWARD, NO_ACTION = 0x100, 0x200, 0x400
 """A reading's flags for a part that was not valid. The state or action before stands in, or a reward of 0."""
 PARTIAL = NO_STATE | NO_REWARD | NO_ACTION
-UNREAD = NO_STATE
 _MOST_INVALID, _MOST_INVALID_STARTS = 100, 3  # In a row, before the run is stopped.
 
 

@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import os
 import select
 import signal
@@ -16,7 +17,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from protocol.command_line import say, stop_signals
 
@@ -51,21 +51,24 @@ def halt_all() -> None:
         halt()
 
 
-@contextlib.contextmanager
-def _console_events() -> Iterator[None]:
-    """Ctrl-C, Ctrl-Break, a closed window, logging off and shutting down."""
-    windows: Any = ctypes
-
+@functools.cache  # It must outlive any call of it that is under way.
+def _console_handler() -> object:
     def on_event(_: int) -> bool:
         halt_all()
         return False  # The event goes on to have its usual effect.
 
-    handler = windows.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(on_event)
-    windows.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    return ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(on_event)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _console_events() -> Iterator[None]:
+    """Ctrl-C, Ctrl-Break, a closed window, logging off and shutting down."""
+    set_handler = ctypes.windll.kernel32.SetConsoleCtrlHandler  # type: ignore[attr-defined]
+    set_handler(_console_handler(), True)
     try:
         yield
     finally:
-        windows.windll.kernel32.SetConsoleCtrlHandler(handler, False)
+        set_handler(_console_handler(), False)
 
 
 @contextlib.contextmanager

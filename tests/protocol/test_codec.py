@@ -183,7 +183,9 @@ def test_the_documented_bytes_are_right():
     examples = re.findall(r"^(\w+) +(\[.*\])\nmessage (.*)\nframe +(.*)$", text, re.MULTILINE)
     assert len({name for name, *_ in examples}) == 7
     for name, fields, message, framed in examples:
-        payload = msgpack.packb(ast.literal_eval(fields.replace("true", "True").replace("nil", "None")), use_single_float=True)
+        payload = msgpack.packb(
+            ast.literal_eval(fields.replace("true", "True").replace("nil", "None")), use_single_float=True
+        )
         assert (payload, frame(payload)) == (bytes.fromhex(message), bytes.fromhex(framed))
         assert type(decode(payload)).__name__.upper() == name
 

@@ -20,8 +20,8 @@ from protocol.links.endpoint import listening_address
 from protocol.links.keys import read_key, write_key
 from protocol.messages import Open, encode
 from sim_plant.tasks.loop import Loop
-from tests.helpers import Background, controller, need, start_plant, start_run
-from tests.sim_plant.driving import connected, free_address, served
+from tests.helpers import Background, controller, free_address, need, start_plant, start_run
+from tests.sim_plant.driving import connected, served
 
 
 @pytest.fixture

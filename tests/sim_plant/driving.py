@@ -1,19 +1,13 @@
 """A bare controller, with no learner, and a plant served in a thread."""
 
 import contextlib
-import socket
 import threading
 from time import perf_counter as clock
 
 from protocol.connection import Connection
 from protocol.links import open_link
 from sim_plant import serve
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+from tests.helpers import free_address
 
 
 @contextlib.contextmanager

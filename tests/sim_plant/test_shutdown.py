@@ -1,16 +1,18 @@
 """However a Python plant's program ends, the plant is left safe."""
 
+import ctypes
 import signal
 import time
+import types
 from time import perf_counter as clock
 
 import pytest
 
 from protocol.errors import UsageError
-from sim_plant import load_task
+from sim_plant import exits, load_task
 from sim_plant.local import LocalLink
-from tests.helpers import Background, controller, link_ends, start_plant
-from tests.sim_plant.driving import connected, drive, free_address
+from tests.helpers import Background, controller, free_address, link_ends, start_plant
+from tests.sim_plant.driving import connected, drive
 
 RIG = """
 import ctypes, os, sys, threading, time
@@ -152,6 +154,17 @@ def test_ctrl_c_ends_a_program_that_waits_for_its_serving_thread(rig, tmp_path):
             drive_to_the_end(connection, plant)
         plant.wait_for("KeyboardInterrupt")
     assert after_moving(plant.said)[-2:] == ["ramping", "safe"]
+
+
+def test_a_windows_console_event_halts_the_plant_and_then_has_its_usual_effect(monkeypatch):
+    handlers, halts = {}, []
+    kernel32 = types.SimpleNamespace(SetConsoleCtrlHandler=lambda call, add: handlers.update({add: call}))
+    monkeypatch.setattr(ctypes, "windll", types.SimpleNamespace(kernel32=kernel32), raising=False)
+    monkeypatch.setattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE, raising=False)
+    monkeypatch.setattr(exits, "sys", types.SimpleNamespace(platform="win32"))
+    with exits.before_exit(lambda: halts.append("safe")):
+        assert (handlers[True](2), halts) == (False, ["safe"])
+    assert handlers[False] is handlers[True]
 
 
 def test_a_plant_that_swallows_the_interruption_is_made_safe_all_the_same(rig):
