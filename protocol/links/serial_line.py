@@ -49,13 +49,13 @@ class SerialLink(Link):
         return self._deframer.wrong_crc
 
     def send(self, payload: bytes, to: bytes = b"") -> None:
-        self._write(frame(payload))
+        self.send_bytes(frame(payload))
 
     def send_damaged(self, payload: bytes, to: bytes, where: float) -> None:
         data = bytearray(frame(payload))
         bit = 8 + int(where * 8 * (len(data) - 2))
         data[bit // 8] ^= 1 << bit % 8
-        self._write(bytes(data))
+        self.send_bytes(bytes(data))
 
     def receive(self, timeout: float) -> bytes | None:
         payloads = self._deframer.payloads
@@ -114,13 +114,16 @@ class SerialLink(Link):
             with contextlib.suppress(OSError):
                 port.close()
 
-    def _write(self, data: bytes) -> None:
+    def send_bytes(self, data: bytes) -> None:
+        """As they are, with no framing."""
         if self._port:
             try:
                 self._port.write(data)
                 self.bytes_sent += len(data)
             except OSError as error:
                 self._lose(error)
+
+    _write = send_bytes
 
     def _open(self) -> bool:
         if time.monotonic() >= self._reopen_at:
