@@ -6,9 +6,11 @@ It needs: pip install 'gymnasium[box2d,mujoco]' gym-electric-motor gymnasium-rob
 Each takes a few random steps through the real messages and sessions. Nothing is learned.
 """
 
+import contextlib
 import math
 import random
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -75,7 +77,8 @@ def outcome(name: str) -> tuple[bool, str]:
 
 def main() -> int:
     warnings.simplefilter("ignore")  # The environments' own.
-    results = {name: outcome(name) for name in environments()}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log there.
+        results = {name: outcome(name) for name in environments()}
     print("| Environment | With no flags |\n|---|---|")
     for name, (acceptable, text) in results.items():
         print(f"| {name} | {'' if acceptable else 'FAILED: '}{text} |")
