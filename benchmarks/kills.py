@@ -19,14 +19,14 @@ from tests.helpers import Background, children_of, free_address, plant_on
 SAVE_EVERY = 0.1
 
 
-def kills(count: int, folder: Path) -> Iterator[float]:
+def kills(count: int, folder: Path, *flags: str) -> Iterator[float]:
     """Yields the checkpoint's age at each kill, in seconds. Raises if it won't open, or has lost ground."""
     rng, path, before = random.Random(0), folder / "saved", 0
     with plant_on("zeromq", folder, "puddle-world", "--rate", 500) as link:
         for _ in range(count):
             viewer = Subscriber(address := free_address())
             words = ("--checkpoint", path, "--save-every", f"{SAVE_EVERY}s", "--telemetry", address)
-            with Background("controller", "run", "--link", link, *words) as run:
+            with Background("controller", "run", "--link", link, *words, *flags) as run:
                 run.wait_for("telemetry at")
                 while not (message := viewer.receive(0.1)) or message[1].get("ticks", 0) < 100:
                     assert run.process.poll() is None, run.said

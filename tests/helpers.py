@@ -153,9 +153,15 @@ def learned(path):
     return {name: array.tobytes() for name, array in Checkpoint.read(path).arrays.items()}
 
 
+def saved_ticks(path, at_least=1):
+    """Wait until a run that saves there has come so far."""
+    return wait_until(lambda: path.exists() and (n := Checkpoint.read(path).history.ticks) >= at_least and n)
+
+
 def task_for(learner):
     """A task with short episodes and some noise that the learner can serve."""
-    return "grid5" if learner_class(learner).objection(load_task("puddle-world").spec) else "puddle-world"
+    tasks = "puddle-world", "grid5", "servo"
+    return next(task for task in tasks if not learner_class(learner).objection(load_task(task).spec))
 
 
 def children_of(pid):

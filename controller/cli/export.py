@@ -30,7 +30,8 @@ def main(args: argparse.Namespace) -> None:
     if not args.best and (best := standing(saved.history)) and best["newest_is_worse"]:
         say(f"the newest policy in {saved.name} is clearly worse than its best, which --best picks")
     learner = (saved.best() if args.best else saved).build(dict(args.set))
-    header = export_policy(learner, args.prefix, saved.history.step_seconds)
+    step_seconds, rate_hz = saved.history.step_seconds, saved.history.rate_hz  # Version 1 has only the rate.
+    header = export_policy(learner, args.prefix, step_seconds or (rate_hz and 1 / rate_hz))
     args.output.write_text(header.text, encoding="ascii")
     print(f"{args.output}: {header.signature}, with {header.table_bytes:,} bytes of tables")
     if header.table_bytes > UNO_FLASH_BYTES:

@@ -86,6 +86,11 @@ def _trouble_rows(s: Summary) -> Iterator[tuple[str, str]]:
     }
     if any(troubles.values()):
         yield "troubles", ", ".join(f"{name}: {n:,}" for name, n in troubles.items() if n)
+    if forced := s.get("forced_slices"):
+        yield (
+            "planning",
+            f"the ticks left too little time, so {forced:,} slices were forced, which may miss ticks",
+        )
     if s["lost"]:
         yield "rewards", "those that were lost, or not valid, are left out of every return"
 

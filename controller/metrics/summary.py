@@ -43,7 +43,8 @@ def agent_counters(agent: Agent) -> dict[str, Any]:
         "delay_ticks": agent.delay,
         "dictionary_size": learner.dictionary_size,
         "dictionary_capacity": learner.dictionary_capacity,
-        "plant_changes": getattr(learner, "changes", None),
+        "plant_changes": learner.changes - agent.earlier_changes,
+        "forced_slices": learner.forced_slices,
     }
 
 

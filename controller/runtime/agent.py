@@ -30,6 +30,8 @@ class Agent:
         self.backlog: deque[tuple[Any, int, float, Any, int, bool]] = deque(maxlen=BACKLOG)
         self.shed = 0
         """How many transitions were never learned from, for lack of time."""
+        self.earlier_changes = learner.changes
+        """How often the learner had noticed a change in its plant before this run."""
         self.judge: Judge | None = None
         self.policy: Any = learner.greedy if frozen else learner.act
         """From a state, and any actions in flight, to an action."""
@@ -129,4 +131,4 @@ class ObservingAgent(Agent):
 
 
 def make_agent(learner: Learner, frozen: bool = False, delay: int = 0) -> Agent:
-    return (ObservingAgent if getattr(learner, "trains_in_slack", False) else Agent)(learner, frozen, delay)
+    return (ObservingAgent if learner.trains_in_slack else Agent)(learner, frozen, delay)

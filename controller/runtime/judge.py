@@ -17,7 +17,8 @@ from protocol.messages import FIRST, LAST
 FEWEST, JUDGED = 3, 5
 """A policy is judged on the episodes that led up to it: this many, at the least and at the most."""
 _REMEMBERED = 20  # How many episodes show how much the returns scatter.
-_CLEAR_SCATTERS, _CLEAR_SHARE = 3, 0.1  # A clear gap is over this many scatters, and this share of the best.
+_CLEAR_SCATTERS = 3  # A policy is clearly worse if each of its newest returns is this far below the best,
+_CLEAR_SHARE = 0.1  # and their mean falls short by this share of it.
 
 
 def _mean(scores: Sequence[Score]) -> Score:
@@ -81,10 +82,11 @@ def standing(history: History) -> dict[str, Any] | None:
     returns, record = [total for total, _ in history.recent], _mean(best.scores)[0]
     scatter = median([abs(a - b) for a, b in itertools.pairwise(returns)] or [math.inf])
     newest = returns[-FEWEST:] or [record]
+    worse = record - max(newest) > _CLEAR_SCATTERS * scatter
     return {
         "ticks": best.ticks,
         "episodes": best.episodes,
         "return": record,
         "newest_return": fmean(newest),
-        "newest_is_worse": record - max(newest) > max(_CLEAR_SCATTERS * scatter, _CLEAR_SHARE * abs(record)),
+        "newest_is_worse": worse and record - fmean(newest) > _CLEAR_SHARE * abs(record),
     }

@@ -83,6 +83,8 @@ class Archive:
                 raise ValueError("its header or its list of arrays is too long")
             if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
                 raise ValueError("it is packed in a way that cannot be read in pieces")
+            if any(member.comment for member in members):  # A flipped bit in its length hides later members.
+                raise ValueError("its list of arrays is damaged")
             self.header: dict[str, Any] = json.loads(_content(archive, archive.getinfo(_HEADER)))
         self._members = [member for member in members if member.filename != _HEADER]
         self.file_bytes = file.seek(0, os.SEEK_END)
@@ -93,16 +95,27 @@ class Archive:
         self._file.seek(0)
         self._file = io.BytesIO(self._file.read())
 
+    def verify(self, most_bytes: float) -> None:
+        """Every member's CRC, a piece at a time."""
+        _check_size(self._members, most_bytes)
+        with zipfile.ZipFile(self._file) as archive:
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} is damaged")
+
     def arrays(self, folder: str, most_bytes: float) -> dict[str, Array]:
         """Those in one folder, which is "" for the top. None is unpacked if all would pass `most_bytes`."""
         members = [member for member in self._members if member.filename.rpartition("/")[0] == folder]
-        if (size := sum(member.file_size for member in members)) > most_bytes:
-            raise ValueError(f"its arrays take {size / 1e6:,.1f} MB, which is more than its learner can hold")
+        _check_size(members, most_bytes)
         with zipfile.ZipFile(self._file) as archive:
             return {
                 member.filename.rpartition("/")[2].removesuffix(".npy"): _array(_content(archive, member))
                 for member in members
             }
+
+
+def _check_size(members: list[zipfile.ZipInfo], most_bytes: float) -> None:
+    if (size := sum(member.file_size for member in members)) > most_bytes:
+        raise ValueError(f"its arrays take {size / 1e6:,.1f} MB, which is more than its learner can hold")
 
 
 def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

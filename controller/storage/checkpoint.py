@@ -89,7 +89,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Reading one checks its header. Its arrays are unpacked and checked by `build`."""
+    """Reading one checks its header and its CRCs. Its arrays are unpacked and checked by `build`."""
 
     name: str
     """Where it came from, for messages."""
@@ -107,7 +107,9 @@ class Checkpoint:
     @classmethod
     def read(cls, path: str | Path) -> Checkpoint:
         with refusing(str(path), "checkpoint"), open(path, "rb") as file:
-            return cls.parse(file, str(path))
+            saved = cls.parse(file, str(path))
+            saved.archive.verify(2 * saved.memory_limit_mb * 1e6)  # It holds two learners.
+        return saved
 
     @classmethod
     def parse(cls, file: IO[bytes], name: str) -> Checkpoint:

@@ -17,7 +17,7 @@ _FLAGS = {"terminated": TERMINATED, "truncated": TRUNCATED, "watchdog": WATCHDOG
 _COPIED = ("tick", "age", "round_trip_us", "late_us", "learned", "planned")
 
 
-def _header(spec: Spec) -> list[str]:
+def header(spec: Spec) -> list[str]:
     """The plant's names where it has them. A name that is taken gains an underscore."""
     names = spec.names or [""] * (spec.dimensions + len(spec.drives))
     drives = [f"_{name or i}" for i, name in enumerate(names[spec.dimensions :])] or [""]
@@ -45,7 +45,7 @@ def _cells(rows: Array, name: str, whole: bool, blank_flags: int) -> list[Array]
 
 def write_csv(recording: Recording, file: TextIO) -> None:
     spec, writer = recording.start.spec, csv.writer(file, lineterminator="\n")
-    writer.writerow(_header(spec))
+    writer.writerow(header(spec))
     episode = step = 0
     for rows in filter(len, map(state_rows, recording.batches())):
         places = []

@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from controller.cli import COMMANDS
-from tests.helpers import Background, controller, summary_of
+from controller.runtime.options import RunOptions
+from sim_plant import load_task
+from tests.helpers import Background, controller, inline, inline_summary, saved_ticks, summary_of
 
 QUICK = ("--learner", "bayesian-sarsa", "--telemetry", "off")
 CONTRACT = {
@@ -23,9 +25,20 @@ def test_the_json_of_a_run():
     assert summary["step_us"].keys() == summary["round_trip_us"].keys() == {"p50", "p99", "max"}
 
 
+def test_a_demo_ends_by_itself_and_sooner_on_a_rig():
+    demo, rig = RunOptions("", demo=True), load_task("furuta").spec
+    assert (demo.limits(rig, "rig")[0], demo.limits(load_task("loop").spec, "adfq")) == (12, (None, 20_000))
+    assert len(inline_summary("demo", "grid5", "--learner", "q-learning", "--lockstep")["episodes"]) == 100
+
+
+def test_the_summary_says_when_planning_was_forced():
+    done = inline("demo", "--steps", 1000, "--rate", 100_000, "--watchdog", "10s", "--telemetry", "off")
+    assert "slices were forced" in done.stdout
+
+
 def test_a_plant_with_no_episodes_is_cut_into_windows():
-    assert "--steps" in controller("demo", "loop", "--episodes", 3, status=2).stderr
-    summary = summary_of("demo", "loop", *QUICK, "--lockstep", "--steps", 350)
+    assert "--steps" in inline("demo", "loop", "--episodes", 3, status=2).stderr
+    summary = inline_summary("demo", "loop", *QUICK, "--lockstep", "--steps", 350)
     assert (summary["episodes"], [window["steps"] for window in summary["windows"]]) == ([], [100] * 3)
 
 
@@ -33,6 +46,7 @@ def test_it_says_what_it_chose_why_and_how_much_memory_that_takes():
     done = controller("demo", "--lockstep", "--steps", 10, "--telemetry", "off")
     assert "chose planner, since" in done.stderr
     assert " MB" in done.stderr
+    assert "forced" not in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -45,12 +59,13 @@ def test_it_says_what_it_chose_why_and_how_much_memory_that_takes():
         (["demo", "mountaincar"], "Did you mean mountain-car?"),
         (["demo", "--rate", "0"], "--rate"),
         (["demo", "--frozen"], "--init-from"),
+        (["demo", "--best", "--checkpoint", "saved"], "--best goes with --frozen or --init-from"),
         (["run", "--link", "tcp://nowhere"], "tcp://HOST:PORT"),
         (["run", "--link", "udp://127.0.0.1:1"], "udp"),
     ],
 )
-def test_bad_usage_exits_2_and_names_the_cause(words, said):
-    assert said in controller(*words, status=2).stderr
+def test_bad_usage_exits_2_and_names_the_cause(words, said, capfd):
+    assert said in inline(*words, status=2).stderr + capfd.readouterr().err
 
 
 def test_help_and_sim_plant_load_nothing_heavy():
@@ -59,7 +74,7 @@ def test_help_and_sim_plant_load_nothing_heavy():
     code += "print(*{'numba', 'matplotlib', 'scipy', 'gymnasium'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
     for name in COMMANDS:
-        assert "usage:" in controller(name, "--help").stdout
+        assert "usage:" in inline(name, "--help").stdout
 
 
 def test_the_packages_depend_one_way():
@@ -83,10 +98,12 @@ def test_it_runs_where_the_linux_calls_are_missing(tmp_path):
     assert (said.count("not pinned to CPU 0"), said.count("no SCHED_FIFO")) == (2, 2)
 
 
-def test_real_time_options_take_hold_or_say_that_they_were_refused():
+def test_real_time_options_take_hold_or_say_that_they_were_refused(tmp_path):
     cpu = max(os.sched_getaffinity(0))
     words = ("--rate", 50, "--cpu", cpu, "--plant-cpu", 4000, "--fifo", 10, "--lock-memory")
-    with Background("controller", "demo", *QUICK, "--json", *words).wait_for(" ticks") as run:
+    words += ("--checkpoint", tmp_path / "saved", "--save-every", "50ms")
+    with Background("controller", "demo", *QUICK, "--json", *words) as run:
+        saved_ticks(tmp_path / "saved")
         pid = run.process.pid
         with open(f"/proc/{pid}/status") as file:
             locked = int(file.read().split("VmLck:")[1].split()[0])

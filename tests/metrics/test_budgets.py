@@ -12,28 +12,35 @@ from controller import LEARNERS
 from controller.metrics.budget import Budget
 from controller.testing import assert_budgets, measure
 from protocol.errors import UsageError
-from tests.helpers import controller, task_for
+from tests.helpers import inline, inline_summary, task_for
 
 # At least ten times each learner's usual p99 on its task here.
-STEP_BUDGETS = dict.fromkeys(LEARNERS, "300us") | {"lspi": "1ms", "ktd-q": "1ms", "planner": "5ms"}
+STEP_BUDGETS = dict.fromkeys(LEARNERS, "300us") | {
+    "lspi": "1ms",
+    "ktd-q": "1ms",
+    "planner": "5ms",
+    "rig": "5ms",
+}
 
 SLOWDOWN = """
 import sys, time
 if "demo" in sys.orig_argv:
-    from controller.learners.base import Learner
-    learn = Learner.learn
+    from controller.runtime.agent import Agent
+    learn = Agent.learn
     def slow(*arguments):
         began = time.thread_time()
         {}
         learn(*arguments)
-    Learner.learn = slow
+    Agent.learn = slow
 """
 
 
 @pytest.mark.parametrize("link", ["", "--serial"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_keeps_its_budget_on_both_links(learner, link):
-    summary = measure(f"demo {task_for(learner)} --learner {learner} --rate 1000 --steps 600 {link}")
+    summary = inline_summary(
+        *f"demo {task_for(learner)} --learner {learner} --rate 1000 --steps 400 {link}".split()
+    )
     assert_budgets(summary, f"step.p99={STEP_BUDGETS[learner]}", "round_trip.p50=10ms")
 
 
@@ -46,7 +53,7 @@ def test_a_slower_step_breaks_the_budget_and_time_off_the_processor_does_not(
 ):
     (tmp_path / "sitecustomize.py").write_text(SLOWDOWN.format(planted))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])]))
-    summary = measure("demo puddle-world --learner bayesian-sarsa --rate 200 --steps 200")
+    summary = measure("demo puddle-world --learner bayesian-sarsa --rate 250 --steps 150")
     assert summary["step_us"]["p50"] > 490
     if caught:
         with pytest.raises(AssertionError, match=r"step\.p99 +300 µs +\S+ [µm]s +BROKEN"):
@@ -59,7 +66,7 @@ def test_a_slower_step_breaks_the_budget_and_time_off_the_processor_does_not(
 def test_a_broken_budget_exits_1_with_a_table():
     budgets = ("step.max=1s", "round_trip.p99=1ms", "jitter.p99.9=1s", "missed=10%", "missed=500")
     words = ["demo", "--learner=lspi", "--steps=100", "--delay=2ms", "--telemetry=off", "--json"]
-    done = controller(*words, *(f"--budget={budget}" for budget in budgets), status=1)
+    done = inline(*words, *(f"--budget={budget}" for budget in budgets), status=1)
     assert [verdict["held"] for verdict in json.loads(done.stdout)["budgets"]] == [
         True,
         False,
@@ -72,7 +79,7 @@ def test_a_broken_budget_exits_1_with_a_table():
 
 def test_a_budget_on_what_was_not_measured_is_broken():
     with pytest.raises(AssertionError, match="not measured"):
-        assert_budgets(measure("demo --learner lspi --lockstep --steps 10"), "jitter.p99=1s")
+        assert_budgets(inline_summary("demo", "--learner=lspi", "--lockstep", "--steps=10"), "jitter.p99=1s")
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from rich.console import Console
 from controller.display.dashboard import dashboard
 from controller.metrics import telemetry
 from controller.metrics.telemetry import Publisher, Subscriber
-from tests.helpers import Background, command, controller, free_address, wait_until
+from tests.helpers import Background, command, free_address, inline, wait_until
 
-DEMO = ("demo", "--learner", "bayesian-sarsa", "--json")
+DEMO = ("demo", "--learner", "bayesian-sarsa", "--watchdog", "5s", "--json")
 
 
 def next_of(viewer, topic):
@@ -27,12 +27,14 @@ def next_of(viewer, topic):
 def test_viewers_that_join_late_stall_or_leave_each_get_the_totals():
     address = free_address()
     with Background("controller", *DEMO, "--telemetry", address) as run, zmq.Context() as context:
-        run.wait_for(" ticks")
+        run.wait_for("telemetry at")
+        with contextlib.closing(Subscriber(address)) as early:
+            next_of(early, "episode")
         with context.socket(zmq.SUB) as stalled, contextlib.closing(Subscriber(address)) as steady:
             stalled.rcvhwm = 1
             stalled.subscribe(b"")
             stalled.connect(address)
-            lines = controller("monitor", address, "--json", "--for", "2.5s").stdout.splitlines()
+            lines = inline("monitor", address, "--json", "--for", "2s").stdout.splitlines()
             snapshot, episode = next_of(steady, "snapshot"), next_of(steady, "episode")
             topic, payload = stalled.recv_multipart()
             summary = run.interrupt()
@@ -57,7 +59,7 @@ def test_a_taken_default_port_is_said_and_a_taken_chosen_one_is_an_error(monkeyp
         monkeypatch.setattr(telemetry, "DEFAULT_ADDRESS", address)
         Publisher(None, None, False, said.append).publish({}, {}, [], [], True)
         assert "is taken" in said[0]
-        assert "another program" in controller(*DEMO, "--telemetry", address, status=1).stderr
+        assert "another program" in inline(*DEMO, "--telemetry", address, status=1).stderr
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

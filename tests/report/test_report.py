@@ -6,6 +6,7 @@ import csv
 import json
 import re
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,9 +18,9 @@ from controller.report.curves import by_episode, latency_figure
 from controller.report.policy_maps import maps_figure
 from controller.report.results import RETURN, Maps, Result, by_plant, interval
 from controller.trials.trial import Trial, run_trial
-from protocol.errors import UsageError
+from protocol.errors import TickwiseError, UsageError
 from protocol.spec import Spec
-from tests.helpers import controller
+from tests.helpers import controller, inline_summary
 from tests.learning import Dial, drive, snapshot
 
 
@@ -113,6 +114,64 @@ def test_groups_are_named_by_what_tells_them_apart(maze):
         ("adfq epsilon=0.5", 1),
         ("ktd-q", 1),
     ]
+
+
+def test_a_frozen_or_a_resumed_run_is_not_pooled_with_a_learning_one(maze):
+    modes = "learning", "frozen", "frozen-best", "resumed"
+    (groups,) = by_plant([Result(maze[0] | {"mode": mode, "seed": seed}) for seed, mode in enumerate(modes)])
+    assert [g.label for g in groups] == [
+        "adfq",
+        "adfq (frozen)",
+        "adfq (frozen at its best)",
+        "adfq (resumed)",
+    ]
+
+
+def test_a_recordings_figures_stand_under_the_learner_that_earned_them(write):
+    recording = Path(__file__).parents[1] / "data" / "version-1" / "bayesian-sarsa-puddle-world.ticks"
+    out = write(summary := inline_summary("replay", recording, "--learner", "lspi"))
+    rows = csv.DictReader((out / "trials.csv").read_text().splitlines())
+    assert [(row["learner"], row["total_reward"], bool(row["step_us_p50"])) for row in rows] == [
+        ("bayesian-sarsa", str(summary["recorded"]["total_reward"]), True),
+        ("lspi (trained on a recording)", "", False),
+    ]
+    assert "lspi" not in (out / "curves.csv").read_text()
+
+
+def test_cut_episodes_are_in_no_curve_or_mean_and_are_shown_with_lost_states_and_the_error(maze, write):
+    whole, cut = (
+        {"steps": 102, "return": -102, "terminated": True},
+        {"steps": 9, "return": -9, "terminated": False, "cut": True},
+    )
+    out = write(
+        maze[0]
+        | {"episodes": [cut, whole, cut], "lost": 7, "error": "it <broke>", "maps": None, "evaluations": None}
+    )
+    (trial,), (episode,) = (
+        csv.DictReader((out / f"{name}.csv").read_text().splitlines()) for name in ("trials", "curves")
+    )
+    assert [trial[key] for key in ("late_return", "cut", "lost", "error")] == [
+        "-102.0",
+        "2",
+        "7",
+        "it <broke>",
+    ]
+    assert (episode["return"], episode["tick"]) == ("-102.0", "111")
+    page = (out / "index.html").read_text(encoding="utf-8")
+    assert (
+        "<th>cut short</th><th>lost states</th>" in page and "ended with an error: it &lt;broke&gt;" in page
+    )
+
+
+def test_a_report_replaces_an_older_one_and_nothing_else(maze, write):
+    out = write(summary := maze[0] | {"maps": None, "histograms": {}})
+    for path in sorted(write(summary).iterdir()):
+        path.write_text("mine")
+        with pytest.raises(TickwiseError, match=f"{path.name} exists and is not"):
+            write(summary)
+        assert path.read_text() == "mine"
+        path.unlink()
+    assert len(list(out.iterdir())) == 0
 
 
 def test_the_interval_is_students():

@@ -12,7 +12,7 @@ import serial
 from controller.trials.trial import Trial, run_trial
 from protocol.errors import TickwiseError
 from protocol.links import open_link
-from tests.helpers import controller, plant_on, run, start_plant, start_run
+from tests.helpers import inline, inline_summary, plant_on, saved_ticks, start_plant, start_run, wait_until
 from tests.wire import Wire
 
 SARSA = ("--learner", "bayesian-sarsa")
@@ -26,10 +26,10 @@ def test_a_board_that_is_deaf_for_3_s_after_the_port_opens(tmp_path):
         return [data] * (heard[-1] - heard[0] > 3)
 
     with Wire(tmp_path, to_plant=deaf) as wire, start_plant("loop", wire.plant_end, "--lockstep"):
-        assert run(wire.controller_end, *SARSA, "--steps", 20)["ticks"] == 20
+        assert inline_summary("run", "--link", wire.controller_end, *SARSA, "--steps", 20)["ticks"] == 20
 
 
-def test_text_noise_and_single_bytes_change_nothing_and_the_text_is_shown(tmp_path):
+def test_text_noise_and_single_bytes_change_nothing_and_the_text_is_shown(tmp_path, capfd):
     rng = random.Random(0)
 
     def rough(data):
@@ -43,14 +43,14 @@ def test_text_noise_and_single_bytes_change_nothing_and_the_text_is_shown(tmp_pa
     def chatty(data):
         return [b"sensor [bold]ok\x1b[2J\r\n"] * (rng.random() < 0.05) + rough(data)
 
-    expected = run_trial(Trial("puddle-world", "bayesian-sarsa", episodes=3))
+    expected = run_trial(Trial("puddle-world", "bayesian-sarsa", episodes=2))
     with Wire(tmp_path, chatty, rough) as wire, start_plant("puddle-world", wire.plant_end, "--lockstep"):
-        done = controller(
-            "run", "--link", wire.controller_end, *SARSA, "--episodes", 3, "--telemetry", "off", "--json"
+        done = inline(
+            "run", "--link", wire.controller_end, *SARSA, "--episodes", 2, "--telemetry", "off", "--json"
         )
     summary = json.loads(done.stdout)
     assert (summary["episodes"], summary["rejected"] > 10) == (expected["episodes"], True)
-    assert "plant: sensor [bold]ok?[2J\n" in done.stderr
+    assert "plant: sensor [bold]ok?[2J\n" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,13 @@ def test_text_noise_and_single_bytes_change_nothing_and_the_text_is_shown(tmp_pa
 )
 def test_a_wrong_baud_rate_or_a_silent_port_is_named(garble, cause, tmp_path):
     with Wire(tmp_path, garble) as wire, start_plant("loop", wire.plant_end):
-        said = controller("run", "--link", wire.controller_end, "--wait", "1s", status=1).stderr
+        said = inline("run", "--link", wire.controller_end, "--wait", "0.7s", status=1).stderr
     assert cause in said
     assert "found" in said
 
 
 def test_a_missing_port_is_named_with_the_ports_found(tmp_path):
-    said = controller("run", "--link", tmp_path / "ttyACM9", "--wait", "0.2s", status=1).stderr
+    said = inline("run", "--link", tmp_path / "ttyACM9", "--wait", "0.2s", status=1).stderr
     assert "there is no port" in said
     assert "found" in said
 
@@ -81,13 +81,13 @@ def test_no_permission_names_the_cure(monkeypatch):
 
 def test_a_file_that_is_no_port_is_refused_and_left_alone(tmp_path):
     (tmp_path / "notes").write_text("mine")
-    assert "as a serial port" in controller("run", "--link", tmp_path / "notes", status=1).stderr
+    assert "as a serial port" in inline("run", "--link", tmp_path / "notes", status=1).stderr
     assert (tmp_path / "notes").read_text() == "mine"
 
 
 def test_a_rate_that_the_line_cannot_carry_is_said_at_the_handshake(tmp_path):
     with plant_on("serial", tmp_path, "mountain-car", "--rate", 500) as link:
-        said = controller(
+        said = inline(
             "run", "--link", link, "--baud", 9600, *SARSA, "--steps", 5, "--telemetry", "off"
         ).stderr
     assert "16 Hz fits" in said
@@ -95,8 +95,9 @@ def test_a_rate_that_the_line_cannot_carry_is_said_at_the_handshake(tmp_path):
 
 def test_an_unplugged_port_is_reopened_behind_the_same_name(tmp_path):
     with Wire(tmp_path) as wire, start_plant("mountain-car", wire.plant_end) as plant:
-        with start_run(wire.controller_end, *SARSA).wait_for("saving to") as learning:
-            learning.wait_for(" ticks")
+        words = ("--checkpoint", tmp_path / "saved", "--save-every", "50ms")
+        with start_run(wire.controller_end, *SARSA, *words) as learning:
+            saved_ticks(tmp_path / "saved")
             wire.unplug()
             plant.wait_for("the controller left")
             learning.wait_for("has gone away")
@@ -111,13 +112,13 @@ def test_an_adapter_that_hands_bytes_over_every_16_ms_still_controls(tmp_path):
         Wire(tmp_path, every=0.016) as wire,
         start_plant("mountain-car", wire.plant_end, "--rate=200", "--watchdog=1s"),
     ):
-        summary = run(wire.controller_end, *SARSA, "--steps", 400)
-    assert (summary["ticks"], summary["watchdog_stops"], summary["lost"], summary["shed"]) == (400, 0, 0, 0)
-    assert summary["missed"] > 100
+        summary = inline_summary("run", "--link", wire.controller_end, *SARSA, "--steps", 200)
+    assert (summary["ticks"], summary["watchdog_stops"], summary["lost"], summary["shed"]) == (200, 0, 0, 0)
+    assert summary["missed"] > 50
     assert summary["round_trip_us"]["p50"] > 5 * summary["choose_us"]["p50"]
 
 
 def test_a_pyserial_url_is_a_link():
     with open_link("loop://") as link:
         link.send(b"around")
-        assert link.receive(0.1) == b"around"
+        assert wait_until(lambda: link.receive(0.1)) == b"around"

@@ -18,7 +18,7 @@ class Trainee:
     """Its first drive says how many readings it has observed."""
 
     spec = Spec("trainee", low=(0,), high=(1,), drives=((0, 100), (1, 2)))
-    trains_in_slack, slices = True, 6
+    trains_in_slack, slices, changes = True, 6, 0
     act = greedy = None
 
     def __init__(self):

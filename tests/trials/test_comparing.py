@@ -10,7 +10,7 @@ import pytest
 from controller.trials.evaluation import pauses
 from controller.trials.trial import Bench, Trial, run_trial
 from sim_plant.tasks import TaskOptions
-from tests.helpers import Background, controller
+from tests.helpers import Background, controller, inline
 from tests.learning import snapshot
 
 
@@ -74,7 +74,7 @@ def test_several_learners_on_all_cores_with_settings_of_their_own(tmp_path):
 
 
 def test_the_table_shows_each_learners_mean():
-    done = controller(*["trials", "loop", "--learner", "adfq", "--trials", "1", "--steps", "200"])
+    done = inline(*["trials", "loop", "--learner", "adfq", "--trials", "1", "--steps", "200"])
     total = run_trial(Trial("loop", "adfq", steps=200))["total_reward"]
     assert done.stdout.splitlines()[2].split()[:4] == ["adfq", "1", "200", f"{total:g}"]
 
@@ -96,5 +96,5 @@ def test_ctrl_c_keeps_the_trials_that_are_done():
     ],
 )
 def test_a_mistake_shows_at_once(words, cause):
-    done = controller("trials", *words.split(), "--episodes", 3, status=2)
+    done = inline("trials", *words.split(), "--episodes", 3, status=2)
     assert cause in done.stderr and not done.stdout

@@ -41,6 +41,10 @@ class Notes:
                 self._once("full", f"the dictionary is full at {size:,} points; learning goes on with those")
         if counts["shed"]:
             self._once("shed", "some transitions are skipped, since there is no time to learn from them")
+        if counts["forced_slices"]:
+            self._once(
+                "forced", "the ticks leave too little time to plan, so planning goes on at the cost of some"
+            )
         if changes := counts["plant_changes"]:
             self._once(f"change {changes}", "the plant has changed, and the learner is adapting to it")
 
