@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter as clock
@@ -10,7 +9,7 @@ from time import thread_time
 from typing import Any
 
 from controller.runtime.agent import Agent
-from controller.runtime.cpu_yield import CpuYield
+from controller.runtime.cpu_yield import CpuYield, TrainingShare
 from controller.runtime.journal import CUT, MOST_TRAINING_SLICES, Journal
 from protocol.connection import Connection
 from protocol.controller_session import NO_STATE, Reading
@@ -18,7 +17,6 @@ from protocol.messages import FIRST, LAST
 
 _IDLE_HOUSEKEEPING = 0.05
 _RESERVE = 20e-6  # Slack ends this long before the next state is due.
-_FIFO_SHARE = 0.7  # Of the slack, for training. Linux stops a real-time thread that never sleeps.
 
 
 @dataclass
@@ -48,8 +46,7 @@ class ControlLoop:
         self._slices = 0 if agent.frozen else agent.learner.slices
         self._plan_a_slice = functools.partial(agent.learner.plan, 1)
         self._trains_in_slack = agent.trains_in_slack and not agent.frozen
-        fifo = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
-        self._training_share, self._cpu_yield = _FIFO_SHARE if fifo else 1.0, CpuYield()
+        self._share, self._cpu_yield = TrainingShare(), CpuYield()
         self._unsent: tuple[int, Any] | None = None
         self._piece = 0.0  # How long a piece of optional work has been taking.
 
@@ -144,9 +141,10 @@ class ControlLoop:
         now = clock()
         if self.connection.session.condition(now) != "resetting":
             until = min(until, self.slack_ends if self.slack_ends < math.inf else now)
-        ends = now + (until - now) * self._training_share
+        ends = now + (until - now) * self._share.value
         slices, reading = self._work(self._train_a_slice, MOST_TRAINING_SLICES, ends)
         if slices:
+            self._share.adapt(overrun=clock() - until)
             self.journal.write_training(now - self._began, slices)
         return reading
 

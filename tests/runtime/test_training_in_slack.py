@@ -5,6 +5,7 @@ import math
 import pytest
 
 from controller.runtime import loop as loop_module
+from controller.runtime.cpu_yield import TrainingShare
 from controller.runtime.journal import TRAINING, unpack
 from protocol.controller_session import NO_REWARD, NO_STATE
 from protocol.messages import FIRST, TERMINATED
@@ -84,6 +85,16 @@ def test_it_trains_through_ticks_and_resets_and_journals_every_slice(monkeypatch
 def test_it_does_not_train_while_the_plant_is_lost_or_the_learner_is_being_copied(monkeypatch):
     assert timed_run(monkeypatch, "lost")[0].planned * SLICE < 13 * PERIOD
     assert timed_run(monkeypatch, paused=True)[0].planned == 0
+
+
+def test_on_a_crowded_machine_it_leaves_more_of_the_slack_until_that_passes():
+    share = TrainingShare()
+    for overrun in [0.004] * 10:
+        share.adapt(overrun)
+    assert 0 < share.value < 0.5
+    for overrun in [-0.001, SLICE] * 50:
+        share.adapt(overrun)
+    assert share.value == 1
 
 
 def test_in_lockstep_it_takes_its_fixed_share_and_frozen_it_takes_none():
