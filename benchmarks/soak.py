@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from controller.storage.checkpoint import Checkpoint
+from controller import load_learner
 from tests.helpers import Background, children_of, free_address, resident_mb
 
 FAULTS = ("--loss", "2%", "--corrupt", "2%", "--delay", "100us", "--jitter", "200us", "--noise", "0.5%")
@@ -45,11 +45,8 @@ def main() -> int:
                 samples.append([resident_mb(pid) for pid in processes.values()])
                 time.sleep(1)
             summary = json.loads(run.finish())
-        # The planner writes "there is no wall on this side" as an infinite bound.
-        finite = np.isfinite(summary["maps"]["value"] + summary["maps"]["deviation"]).all() and all(
-            not np.isnan(array).any() if name.endswith("walls") else np.isfinite(array).all()
-            for name, array in Checkpoint.read(saved).arrays.items()
-        )
+        load_learner(saved)  # It refuses arrays with a number that is not sound.
+        finite = np.isfinite(summary["maps"]["value"] + summary["maps"]["deviation"]).all()
     growth = np.max(samples, axis=0) - samples[0]
     print(
         {

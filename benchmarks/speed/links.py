@@ -19,7 +19,7 @@ SARSA = ("--learner", "bayesian-sarsa")
 
 def demo(*words):
     """With learning and telemetry on, and progress going to a pipe."""
-    return summary_of("demo", *words, "--telemetry", free_address())
+    return summary_of("demo", *words, "--no-save", "--telemetry", free_address())
 
 
 def _ours(*words):

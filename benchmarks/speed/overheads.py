@@ -57,7 +57,7 @@ def large_saves(sheet, folder):
         writing.append(time.perf_counter() - copied)
     words = f"{plants.__file__}:wander4", "--rate", RATE, "--steps", 10_000
     missed = [100 * demo(*words, flag, path)["missed"] / 10_000 for flag in ("--init-from", "--checkpoint")]
-    header = "File, MB", "Copying in the loop's slack, ms", "Writing, in the other process, ms"
+    header = "File, MB", "Copying in the loop's slack, ms", "Writing, in the worker, ms"
     sheet.table("A save at 2,000 points", *header, f"% missed at {RATE:,} Hz, without / with saving")
     sheet.row(path.stat().st_size / 1e6, np.median(copying) * 1e3, np.median(writing) * 1e3, tuple(missed))
 
@@ -70,9 +70,7 @@ def idling(sheet):
         before = np.array([cpu_seconds(pid) for pid in pids])
         time.sleep(10)
         shares = 10 * ([cpu_seconds(pid) for pid in pids] - before)
-    sheet.table(
-        "% of a core at 50 Hz, with the default learner", "Control loop", "Its second process", "Plant"
-    )
+    sheet.table("% of a core at 50 Hz, with the default learner", "Control loop", "Worker", "Plant")
     sheet.row(*shares)
     sheet.target("at 50 Hz: % of a core, the busier side", max(shares[0] + shares[1], shares[2]), "under", 10)
 
