@@ -27,7 +27,8 @@ def main(args: argparse.Namespace) -> int:
     from controller.runtime.demo import free_address, plant_process
 
     with tempfile.TemporaryDirectory() as folder:
-        args.link, args.baud, args.autosave, args.demo = free_address(), DEFAULT_BAUD, False, True
+        args.link, args.baud, args.demo = free_address(), DEFAULT_BAUD, True
+        args.autosave &= ".py:" in args.task  # A user's own plant may be hardware, whose steps are dear.
         plant = vars(args) | {"cpu": args.plant_cpu}
         if args.serial:
             args.link, args.baud = f"{folder}/port", 12_000_000  # A pty has no wire to be too slow.

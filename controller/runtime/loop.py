@@ -2,10 +2,11 @@
 
 import functools
 import math
+import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter as clock
-from time import thread_time
 from typing import Any
 
 from controller.runtime.agent import Agent
@@ -15,6 +16,7 @@ from protocol.connection import Connection
 from protocol.controller_session import NO_STATE, Reading
 from protocol.messages import FIRST, LAST
 
+thread_time = clock if os.name == "nt" else time.thread_time  # Windows counts it in steps of 16 ms.
 _IDLE_HOUSEKEEPING = 0.05
 _RESERVE = 20e-6  # Slack ends this long before the next state is due.
 

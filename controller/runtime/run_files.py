@@ -74,4 +74,5 @@ def _places(path: Path, plant_name: str) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         runs_folder().mkdir(parents=True, exist_ok=True)
         yield new_save_path(plant_name, runs_folder())
-    yield new_save_path(plant_name, Path(tempfile.gettempdir()))
+    with contextlib.suppress(OSError):
+        yield new_save_path(plant_name, Path(tempfile.gettempdir()))

@@ -98,8 +98,9 @@ def test_an_unplugged_port_is_reopened_behind_the_same_name(tmp_path):
         words = ("--checkpoint", tmp_path / "saved", "--save-every", "50ms")
         with start_run(wire.controller_end, *SARSA, *words) as learning:
             saved_ticks(tmp_path / "saved")
+            left = plant.said.count("the controller left")  # A lease may lapse while the learner loads.
             wire.unplug()
-            plant.wait_for("the controller left")
+            plant.wait_for("the controller left", left + 1)
             learning.wait_for("has gone away")
             wire.plug_in()
             learning.wait_for("the plant is back")

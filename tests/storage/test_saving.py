@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import signal
+import tempfile
 
 import pytest
 
@@ -31,6 +32,12 @@ def test_a_run_with_no_flag_saves_as_it_goes_and_when_it_is_stopped(stop, tmp_pa
             summary = json.loads(learning.finish(send=stop))
     assert summary["checkpoint"] == str(path) in learning.said
     assert (Checkpoint.read(path).history.ticks, list(runs_folder().iterdir())) == (summary["ticks"], [path])
+
+
+def test_a_demo_saves_by_itself_only_on_a_plant_of_the_users_own(tmp_path):
+    (tmp_path / "mine.py").write_text("from sim_plant.tasks.loop import Loop")
+    tasks, words = ("loop", f"{tmp_path}/mine.py:Loop"), ("--learner", "q-learning", "--steps", 1)
+    assert [bool(inline_summary("demo", task, *words)["checkpoint"]) for task in tasks] == [False, True]
 
 
 def test_after_a_kill_at_any_moment_the_checkpoint_opens_and_is_recent(tmp_path):
@@ -118,6 +125,11 @@ def test_a_file_that_is_write_protected_or_replaced_during_a_run_is_left_alone(t
     notes = tmp_path / "notes"
     summary = struck(tmp_path, lambda _: notes.write_text("mine"), 0, checkpoint=notes, steps=9)
     assert (notes.read_text(), "is not a checkpoint" in summary["error"]) == ("mine", True)
+
+
+def test_a_run_needs_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert len(struck(tmp_path, lambda _: None, 0, episodes=3)["episodes"]) == 3
 
 
 def test_a_full_temporary_folder_loses_no_episode(tmp_path):

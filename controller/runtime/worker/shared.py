@@ -30,8 +30,15 @@ def scratch_file(in_memory: bool) -> tuple[IO[bytes], str]:
     if not hasattr(os, "memfd_create"):
         named = tempfile.NamedTemporaryFile()  # noqa: SIM115
         return named, named.name
-    file = open(os.memfd_create("tickwise"), "r+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        file = _memory_file() if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    except OSError:  # Every temporary folder is full or read-only, which need not stop a run.
+        file = _memory_file()
     return file, f"/proc/{os.getpid()}/fd/{file.fileno()}"
+
+
+def _memory_file() -> IO[bytes]:
+    return open(os.memfd_create("tickwise"), "r+b")
 
 
 def open_scratch(path: str) -> IO[bytes]:
