@@ -1,13 +1,23 @@
 """Small plants and a bare loop, for the tests of learners."""
 
 import math
+import os
 import random
 from dataclasses import replace
 
 import numpy as np
 
+from controller.learners import LEARNERS, learner_class
 from controller.learners.state_rows import index_rows
 from protocol.spec import Spec
+
+SEED = int(os.environ.get("TEST_SEED", 0))
+"""Of every test of learning. Each must hold on any seed: try a new one with TEST_SEED from 0 to 9."""
+
+
+def choosers(spec):
+    """The names of the learners that serve a plant with numbered actions."""
+    return [name for name in LEARNERS if not learner_class(name).objection(spec)]
 
 
 class Dial:
@@ -22,6 +32,38 @@ class Dial:
     def step(self, action):
         self.angle = math.remainder(self.angle + 0.3 * (action - 1) + self.random.gauss(0, 0.05), math.tau)
         return (self.angle,), -math.cos(self.angle), False, False, {}
+
+
+class Oven:
+    """It never ends, works in a sliver of its bounds, and pays only in a band far from where it starts."""
+
+    spec = Spec("oven", 2, (0, 0), (5000, 5000), episodic=False)
+
+    def reset(self, *, seed=None):
+        self.random, self.state = random.Random(seed), (293.0, 293.0)
+        return self.state, {}
+
+    def step(self, action):
+        coil, air = self.state
+        warming = 0.03 * (coil - air) - 0.012 * (air - 293) + self.random.gauss(0, 0.05)
+        self.state = coil + 4 * action - 0.1 * (coil - air), air + warming
+        return self.state, (abs(self.state[1] - 350) < 2) - 0.05 * action, False, False, {}
+
+
+class Stick:
+    """An upright stick. It earns the same on every step until it falls."""
+
+    spec = Spec("stick", 3, (-1, -10), (1, 10))
+
+    def reset(self, *, seed=None):
+        self.random, self.state, self.steps = random.Random(seed), (0.02, 0.0), 0
+        return self.state, {}
+
+    def step(self, action):
+        angle, rate = self.state
+        rate += 0.02 * (20 * angle + 4 * (action - 1)) + self.random.gauss(0, 0.01)
+        self.state, self.steps = (angle + 0.02 * rate, rate), self.steps + 1
+        return self.state, 1.0, abs(angle) > 0.3, self.steps == 200, {}
 
 
 class Rescaled:
@@ -59,6 +101,24 @@ def drive(learner, plant, steps, seed=0):
             state = plant.reset()[0]
             action = learner.act(state)
     return transitions
+
+
+def returns(learner, plant, episodes, delay=0, score=float):
+    """Each episode's return. Actions land `delay` ticks late, and action 1 is applied until they do."""
+    totals = []
+    for episode in range(episodes):
+        state, in_flight, total, over = plant.reset(seed=1000 * SEED + episode)[0], [1] * delay, 0.0, False
+        chosen = learner.act(state, in_flight)
+        while not over:
+            action, *in_flight = *in_flight, chosen
+            following, reward, terminated, truncated, _ = plant.step(action)
+            chosen = learner.act(following, in_flight)
+            learner.learn(state, action, reward, following, chosen, terminated)
+            learner.plan(learner.slices)
+            state, total, over = following, total + score(reward), terminated or truncated
+        learner.end_episode()
+        totals.append(total)
+    return totals
 
 
 def set_beliefs(learner, state, means, variances):

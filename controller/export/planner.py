@@ -80,6 +80,7 @@ static inline uint8_t policy_action(const float state[POLICY_DIMENSIONS]) {
     for (i = 0; i <= POLICY_DIMENSIONS; i++) own[i] = 0.0f;
     policy_add_group(x, (uint8_t)(POLICY_SHARED_GROUPS + action), own);
     for (i = 0; i < POLICY_DIMENSIONS; i++) place[i] = policy_place(i, state[i], shared[i] + own[i]);
+    own[POLICY_DIMENSIONS] += POLICY_FLOAT(policy_risks[action]);
     for (i = 0; i < POLICY_GRIDS; i++) value += policy_grid_value(place, i);
     /* Compared apart, so that a small reward isn't lost beside a large value. */
     if (!action || value - best_value > best_reward - own[POLICY_DIMENSIONS]) {
@@ -128,4 +129,5 @@ def write(header: Header, learner: Planner) -> None:
     values = learner.memory.policy.values
     acting = values.greedy.acting
     _add_model(header, learner.memory.policy.dynamics)
+    header.table("risks", values.risks)
     _add_values(header, learner.memory.parameters.lattice, values.boxes[acting], values.nodes[acting])

@@ -189,6 +189,13 @@ class Learner(ABC):
         """As `greedy`, with every action that ties for the best."""
         return [self.greedy(state, in_flight)]
 
+    def predict(self, states: Array, drives: Array, start: int) -> Array | None:
+        """`states[start + 1:]` as its model has them from the drives alone, or None if it has no model.
+
+        Both are one episode's, and `drives[i]` is the action that led to `states[i]`.
+        """
+        return None
+
     def values(self, state: Any) -> tuple[Array, Array | None]:
         """Each action's value, and its standard deviation where the learner has one."""
         raise UsageError(f"{self.name} keeps no value for each action")

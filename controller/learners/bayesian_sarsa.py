@@ -1,7 +1,8 @@
 """Bayesian SARSA (Xia and Zhao, "Online Reinforcement Learning by Bayesian Inference").
 
 This is equations 11 to 23 in the dictionary's features, where Q = f0 + φᵀw and one step is a
-scalar Kalman update on φ(x) - γφ(x'). The prior variance α0² is one reward unit squared.
+scalar Kalman update on φ(x) - γφ(x'). The prior variance α0² is one reward unit squared. Beyond the
+paper, the weights may drift, since they are the values of a policy that keeps changing.
 """
 
 import math
@@ -17,7 +18,7 @@ from controller.numerics import dictionary as ald
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
-from controller.numerics.posterior import Posterior, make_posterior, observe, triangle, variance
+from controller.numerics.posterior import Posterior, add_drift, make_posterior, observe, triangle, variance
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 from controller.numerics.tiles import TILE
 from protocol.spec import Spec
@@ -28,6 +29,7 @@ _KEPT = columns(action=int, points=int, unexplained=float)
 class Parameters(NamedTuple):
     embedding: Embedding
     noise: float
+    drift: float
     prior_mean: float
 
 
@@ -48,9 +50,7 @@ class Scratch(NamedTuple):
     phi: Array
     next_x: Array
     next_phi: Array
-    kept: (
-        Record  # Of `next_phi`: its action, the dictionary's points at the time, and what it left unexplained
-    )
+    kept: Record  # Of `next_phi`: its action, the dictionary's points then, and what it left unexplained
 
 
 class Workspace(NamedTuple):
@@ -130,6 +130,7 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
         unexplained -= 2 * t.discount * (ald.kernel(s.x, s.next_x) - overlap)
     target = t.reward - (1 - t.discount) * p.prior_mean
     observe(posterior, d.used.tiles, touched, target, p.noise + max(unexplained, 0.0))
+    add_drift(posterior, d.used.tiles, p.drift)
     for action in range(len(d.sizes)):
         ald.coefficients(d, action, posterior.mean, m.policy.alpha)
 
@@ -159,6 +160,13 @@ class BayesianSarsa(Chooser):
         ),
         "capacity": Setting(_capacity, "the most points that the dictionary may hold", int, 1, 100_000),
         "noise": Setting(0.02, "σn² + (1 + γ²)σR², as a share of the prior variance", low=1e-9, live=True),
+        "drift": Setting(
+            lambda spec: 1e-4 if spec.discrete else 1e-5,
+            "process noise: the share of the prior variance that a step gives back",
+            low=0,
+            high=0.1,
+            live=True,
+        ),
         "prior_mean": Setting(0.0, "f0, the value expected where there is no data", low=-1e30, high=1e30),
     }
 
@@ -175,7 +183,7 @@ class BayesianSarsa(Chooser):
         embedding = ald.make_embedding(reserve, spec, settings["length_scale"])
         x, phi, next_x, next_phi = (reserve.array(n) for n in (width, slots, width, slots))
         return Memory(
-            Parameters(embedding, settings["noise"], settings["prior_mean"]),
+            Parameters(embedding, settings["noise"], settings["drift"], settings["prior_mean"]),
             Experience(make_posterior(reserve, slots)),
             Policy(dictionary, reserve.array(slots), reserve.array(width)),
             Workspace(Scratch(x, phi, next_x, next_phi, reserve.record(_KEPT, action=-1))),
@@ -186,7 +194,7 @@ class BayesianSarsa(Chooser):
 
     @property
     def dictionary_size(self) -> int:
-        return int(self.memory.policy.dictionary.used.points)
+        return int(self.memory.policy.dictionary.used["points"])
 
     @property
     def dictionary_capacity(self) -> int:

@@ -44,7 +44,7 @@ class Chooser(Learner):
         self._state, self._next_state = self._io.state, self._io.next_state
         memory = self.memory, self.explorer, self._screen, self._io
         self._run = entry_point(entry.run, self.compiled_parts(), memory, (0, 0, 0.0, 0, False))
-        self._length = len(spec.low)
+        self._length, self._decays = len(spec.low), as_row(self.explorer.progress)["decays"]
         self._action = -1  # What `act` or `step` last chose, while `step` may follow it.
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -66,7 +66,7 @@ class Chooser(Learner):
 
     @property
     def forced_slices(self) -> int:
-        return int(self._io.forced.slices)
+        return int(self._io.forced["slices"])
 
     def whole_arrays(self) -> dict[str, Array]:
         return {
@@ -126,7 +126,7 @@ class Chooser(Learner):
 
     def end_episode(self) -> None:
         self._action = -1
-        self.explorer.progress.decays += self.spec.episodic
+        self._decays[0] += self.spec.episodic
 
     def greedy(self, state: Any, in_flight: Sequence[int] = ()) -> int:
         """The first of the best actions. Nothing changes, not even the random state."""

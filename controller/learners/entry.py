@@ -31,6 +31,7 @@ class Transition(NamedTuple):
     next_state: Array
     next_action: int
     discount: float  # 0 on termination, so that no learner branches on it
+    doubtful: bool  # Whether the reward is a first goal's that was too large to believe, and was cut down
 
 
 class Inputs(NamedTuple):
@@ -147,7 +148,8 @@ def run(address: int, op: int, action: int, reward: float, n: int, ended: bool) 
         reward, discount = screen(glitches, io.state, reward, io.next_state, ended), io.discount * (not ended)
         note_step(ex, glitches.progress.largest * glitches.progress.gain)
         if not math.isnan(reward):
-            update(m, ex, Transition(io.state, action, reward, io.next_state, chosen, discount))
+            doubtful = glitches.progress.capped_at == glitches.progress.steps
+            update(m, ex, Transition(io.state, action, reward, io.next_state, chosen, discount, doubtful))
     if op <= STEP:
         _copy(io.next_state, io.state)
     for _ in range(_slices_due(io, max(n, 0) if op == PLAN else 0, learns)):

@@ -11,7 +11,7 @@ from protocol.spec import Spec
 # Xia and Zhao give each length scale as a variance in the state's own units.
 _MOUNTAIN_CAR = {"discount": 0.99, "epsilon": 0.6, "epsilon_decay": 0.96}
 _PUDDLE_WORLD = _MOUNTAIN_CAR | {"discount": 0.98}
-_GAUSSIAN_PROCESS: dict[str, Any] = {"threshold": 1e-3, "noise": 0.02, "prior_mean": 0.0}
+_GAUSSIAN_PROCESS: dict[str, Any] = {"threshold": 1e-3, "noise": 0.02, "drift": 0.0, "prior_mean": 0.0}
 
 _POSTER = {"discount": 0.9, "epsilon": 0.1, "epsilon_decay": 1.0, "reward_unit": 1.0}
 _POSTER_PRIORS = {"loop": 5.0, "grid5": 0.5, "grid10": 0.5, "mini-maze": 1.5}

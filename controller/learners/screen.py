@@ -24,6 +24,8 @@ LONGEST_GLITCH = 4
 """In steps: so close together, wild readings are one glitch, and do not bear each other out."""
 TRUSTED_READINGS, TRUSTED_REWARDS = 16, 2
 """For how many steps at the start a learner that is not `wary` takes what it has nothing to compare with."""
+NEGLIGIBLE = 1e-20
+"""A reward below this is rounding, and shows nothing of the size of the rest."""
 SUSPECTS = 8
 """How many are remembered for each dimension, and for each kind of reward."""
 
@@ -35,6 +37,7 @@ _PROGRESS = columns(
     largest=float,  # Of their sizes.
     gain=float,  # Multiplies every reward that the learner is given: see `_believe`.
     goal_known=int,  # Whether an ending has paid no less than a step.
+    capped_at=int,  # The step at which a first goal's reward was cut down, if one was.
 )
 
 
@@ -124,11 +127,12 @@ def _believe(s: Screen, reward: float, ended: int) -> float:
     ones are scaled up to match, which for a learner is the same as shrinking what it made of the first.
     """
     p, rules, size = s.progress, s.parameters, abs(reward)
-    if p.rewards == 1 and 0.0 < WILD * WILD * size < p.largest and not (rules.declared or rules.given_size):
+    first_was_wild = p.rewards == 1 and size > NEGLIGIBLE and WILD * WILD * size < p.largest
+    if first_was_wild and not (rules.declared or rules.given_size):
         p.gain, p.largest = p.largest / size, 0.0
         s.sizes[0, 0] = s.sizes[0, 1] = s.sizes[1, 0] = s.sizes[1, 1] = 0.0
     s.sizes[ended, int(reward > 0.0)] = max(s.sizes[ended, int(reward > 0.0)], size)
-    p.rewards, p.largest = p.rewards + (size > 0.0), max(p.largest, size)
+    p.rewards, p.largest = p.rewards + (size > NEGLIGIBLE), max(p.largest, size)
     if ended and p.largest and reward >= -s.sizes[0, 0]:
         p.goal_known = 1
     return float(reward * p.gain)
@@ -153,7 +157,8 @@ def _screen_reward(s: Screen, reward: float, ended: int) -> float:
         if not believed:
             if not first_goal or rules.declared:
                 return math.nan
-            p.goal_known = 1  # It may be long before a goal is found again, so it counts, within reason.
+            # It may be long before a goal is found again, so it counts, within reason.
+            p.goal_known, p.capped_at = 1, p.steps
             return float(PLAUSIBLE * scale * p.gain)
     return _believe(s, reward, ended)
 

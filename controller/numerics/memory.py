@@ -11,7 +11,11 @@ from protocol.errors import UsageError
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
-"""One row of named numbers, which compiled code and Python both read and write as attributes."""
+"""One row of named numbers, which compiled code and Python both read and write as attributes.
+
+Python that runs often reads them by key, and writes them through `as_row`: the other ways make a string
+each time, which CPython then caches.
+"""
 _CACHE_LINE = 64
 
 

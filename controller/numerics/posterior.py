@@ -122,3 +122,15 @@ def observe(p: Posterior, tiles: int, touched: int, value: float, noise: float) 
     p.waiting.downdates += 1
     if p.waiting.downdates == WIDTH:
         _fold(p, tiles)
+
+
+@inlined
+def add_drift(p: Posterior, tiles: int, drift: float) -> None:
+    """After `observe`: let each weight walk at random by this variance a step, while it is below the prior's.
+
+    It is added once for each fold, which leaves all of P in P0.
+    """
+    if drift and not p.waiting.downdates:
+        for i in range(tiles):
+            for at in range(triangle(i) + i * TILE, triangle(i + 1), WIDTH + 1):
+                p.covariance[at] = max(min(p.covariance[at] + WIDTH * drift, 1.0), p.covariance[at])

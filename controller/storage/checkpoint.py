@@ -15,7 +15,7 @@ from controller.metrics.summary import identity
 from controller.numerics.memory import Array
 from controller.storage.archive import Archive, refusing, write_archive
 from controller.storage.history import History, whole_number
-from controller.storage.learner_migrations import from_version_1
+from controller.storage.learner_migrations import from_version_1, settings_from_version_1
 from controller.storage.locations import draft_path
 from controller.storage.outputs import CHECKPOINT, check_replaceable
 from protocol.errors import TickwiseError, UsageError
@@ -125,8 +125,11 @@ class Checkpoint:
             limit = min(limit, _allowance(whole_number(header, "memory_bytes")) / 1e6)
         spec, history = Spec.from_json(header["plant"]), History.from_json(header["history"])
         learner, seed = plain(header["learner"][:100]), whole_number(header, "seed")
+        settings = dict(header["settings"])
+        if version == 1:
+            settings = settings_from_version_1(learner, settings)
         archive.detach()
-        return cls(name, learner, spec, dict(header["settings"]), seed, history, archive, version, limit)
+        return cls(name, learner, spec, settings, seed, history, archive, version, limit)
 
     @property
     def arrays(self) -> dict[str, Array]:

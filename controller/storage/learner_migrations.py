@@ -52,6 +52,11 @@ class _Migration:
         self.fill("policy.rows.used", rows=len(states))
 
 
+def settings_from_version_1(learner: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With the values that later settings had before they could be set."""
+    return ({"drift": 0.0} if learner == "bayesian-sarsa" else {}) | dict(settings)
+
+
 def from_version_1(learner: Learner, flat_arrays: Arrays) -> dict[str, Array]:
     """`learner` is a new one with the checkpoint's spec and settings. It is only read."""
     m = _Migration(learner, flat_arrays)

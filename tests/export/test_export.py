@@ -9,31 +9,27 @@ import numpy as np
 import pytest
 
 from controller.export import export_policy
-from controller.learners import LEARNERS, learner_class, make_learner
+from controller.learners import make_learner
 from controller.storage.checkpoint import save_learner
+from controller.storage.history import History
 from firmware_stub.build import AVR, CORTEX_M, STRICT
 from firmware_stub.toolchain import flash_and_ram
 from protocol.spec import Spec
 from sim_plant import load_task
 from sim_plant.tasks.mountain_car import MountainCar
 from tests.firmware_stub.c_plant import EXTRAS, need_board
-from tests.helpers import command, controller
-from tests.learning import Dial, drive
+from tests.helpers import command, inline
+from tests.learning import SEED, Dial, choosers, drive
 
 PLANTS = {"grid10": lambda: load_task("grid10"), "mountain-car": MountainCar, "dial": Dial}
-CASES = [
-    (name, task)
-    for name in LEARNERS
-    for task, plant in PLANTS.items()
-    if not learner_class(name).objection(plant().spec)
-]
+CASES = [(name, task) for task, plant in PLANTS.items() for name in choosers(plant().spec)]
 CARS = [name for name, task in CASES if task == "mountain-car"]
 
 
 @functools.cache
 def trained(name, task):
     plant = PLANTS[task]()
-    learner = make_learner(plant.spec, name)
+    learner = make_learner(plant.spec, name, seed=SEED)
     drive(learner, plant, 2000 if learner.slices or task != "mountain-car" else 20_000)
     return learner
 
@@ -133,7 +129,7 @@ def test_it_needs_no_library_and_keeps_its_tables_in_flash(name, task, tmp_path)
 def test_it_drives_the_car_to_the_goal_on_a_board(name, board, tmp_path):
     need_board(board)
     save_learner(trained(name, "mountain-car"), tmp_path / "saved")
-    said = controller("export", tmp_path / "saved", "-o", tmp_path / "car.h").stdout
+    said = inline("export", tmp_path / "saved", "-o", tmp_path / "car.h").stdout
     assert re.search(r"policy_action\(const float state\[2\]\), with [\d,]+ bytes", said)
     said = subprocess.check_output(command("firmware_stub", board, "--policy", tmp_path / "car.h"), text=True)
     assert 100 < int(re.match(r"reached the goal in (\d+) steps", said)[1]) < 300
@@ -147,6 +143,32 @@ def test_a_plants_name_stays_inert(tmp_path):
 def test_bad_requests_are_refused_and_harm_nothing(tmp_path):
     save_learner(trained("q-learning", "grid10"), saved := tmp_path / "saved")
     before = saved.read_bytes()
-    assert "looks like a checkpoint" in controller("export", saved, "-o", saved, status=1).stderr
-    assert "C name" in controller("export", saved, "--prefix", "a;b", cwd=tmp_path, status=2).stderr
+    assert "is not an exported policy" in inline("export", saved, "-o", saved, status=1).stderr
+    assert (
+        "C name" in inline("export", saved, "--prefix", "a;b", "-o", tmp_path / "policy.h", status=2).stderr
+    )
     assert (saved.read_bytes(), (tmp_path / "policy.h").exists()) == (before, False)
+
+
+@pytest.mark.parametrize(
+    ("step", "stated"),
+    [
+        (0.02, ["Call it at 50 Hz", "#define POLICY_RATE_HZ (50.0f)", "#define POLICY_STEP_US (20000)"]),
+        (None, ["learned at no stated rate"]),
+    ],
+)
+def test_a_header_states_its_rate(step, stated, tmp_path):
+    save_learner(trained("q-learning", "grid10"), tmp_path / "saved", History(step_seconds=step))
+    inline("export", tmp_path / "saved", "-o", tmp_path / "policy.h")
+    text = (tmp_path / "policy.h").read_text()
+    assert [words for words in stated if words not in text] == []
+    assert ("POLICY_STEP_US" in text) == bool(step)
+
+
+def test_an_action_that_ends_the_episode_is_avoided_on_a_board_too(tmp_path):
+    learner = make_learner(Spec("trap", 2, (0,), (1,)), seed=SEED)
+    for step in range(200):
+        state, fatal = (step % 20 / 20,), step % 7 == 0
+        learner.learn(state, not fatal, 1.0, (state[0] + 0.05,), 0, fatal)
+        learner.plan(learner.slices)
+    assert compiled_choices(learner, np.linspace(0, 1, 20)[:, None], tmp_path) == [1] * 20

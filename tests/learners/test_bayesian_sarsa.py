@@ -8,6 +8,7 @@ import pytest
 from controller import Spec, make_learner
 from sim_plant import load_task
 from tests.learners.paper_sarsa import PaperSarsa
+from tests.learning import SEED, drive
 
 
 @pytest.mark.parametrize(
@@ -69,3 +70,9 @@ def test_a_deep_copy_learns_apart_from_its_original():
     twin = copy.deepcopy(original)
     twin.step((0.5,), 1.0, terminated=True)
     assert (original.values((0.5,))[0], twin.values((0.5,))[0]) == (0, pytest.approx(1 / 1.02))
+
+
+def test_falls_that_it_took_while_exploring_do_not_spoil_its_values_for_good():
+    plant = load_task("gym:CliffWalking-v1")
+    steps = drive(make_learner(plant.spec, "bayesian-sarsa", seed=SEED), plant, 15_000, SEED)
+    assert sum(step[4] for step in steps[-1000:]) > 40, "the safe way round takes 17 steps"

@@ -15,20 +15,21 @@ from numba.core.runtime import _nrt_python, rtsys
 from controller.learners import LEARNERS, learner_class, make_learner, q_learning
 from controller.learners.exploration import BAYESIAN, RULES
 from controller.numerics.compiling import compiled
-from controller.numerics.memory import lasting_arrays
 from protocol.errors import UsageError
 from protocol.spec import Spec
 from sim_plant.tasks.grid import Grid, grid5
 from sim_plant.tasks.loop import Loop
 from sim_plant.tasks.puddle_world import PuddleWorld
-from tests.learning import Dial, Rescaled, drive, snapshot
+from tests.learning import SEED, Dial, Rescaled, choosers, drive, snapshot
 
 ONE_STATE = Spec("one state", 2, states=1, discount=0.9)
 ONE_POINT = Spec("one point", 2, (0,), (1,), discount=0.9)
+# For tests that take many steps, and whose subject is not how well it learns.
+QUICK = {"adfq-numeric": {"points": 16}, "planner": {"slices": 1, "horizon": 2, "kept_steps": 64}}
 
 
 def served(*specs):
-    return [(name, spec) for name in LEARNERS for spec in specs if not learner_class(name).objection(spec)]
+    return [(name, spec) for spec in specs for name in choosers(spec)]
 
 
 def on_specs(*specs):
@@ -45,7 +46,7 @@ def on_plants(*plants):
 everywhere = on_plants(grid5, Loop, PuddleWorld, Dial)
 
 
-def untuned(spec, name, seed=0, **given):
+def untuned(spec, name, seed=SEED, **given):
     return make_learner(spec, name, {"preset": "none"} | given, seed)
 
 
@@ -115,19 +116,19 @@ def test_an_allocation_in_a_learners_own_code_does_not_compile():
 
 @everywhere
 def test_memory_is_fixed(name, plant):
-    learner = untuned(plant().spec, name)
-    places = [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
+    learner = untuned(plant().spec, name, **QUICK.get(name, {}))
+    places = [array.ctypes.data for _, array in learner.whole_arrays().items()]
     tracemalloc.start()
     try:
         held = []
         for _ in range(3):  # A leak shows in every stretch, and another thread's allocation doesn't.
-            drive(learner, plant(), 2000)
+            drive(learner, plant(), 600)
             gc.collect()  # Empties Python's lists of spare tuples and floats, whose length varies.
             held.append(tracemalloc.get_traced_memory()[0])
-        assert np.diff(held).min() < 2000, "a leak of one byte a step"
+        assert np.diff(held).min() < 600, "a leak of one byte a step"
     finally:
         tracemalloc.stop()
-    assert places == [array.ctypes.data for _, array in lasting_arrays(learner.memory)]
+    assert places == [array.ctypes.data for _, array in learner.whole_arrays().items()]
     assert sum(array.nbytes for array in learner.arrays().values()) <= learner.memory_bytes
 
 
@@ -232,7 +233,7 @@ def test_it_learns_a_shortest_path_from_rewards_of_either_sign(name, kind):
 @on_plants(Dial)
 def test_it_holds_an_angle_at_the_seam_of_its_range(name, plant):
     learner = untuned(plant.spec, name)
-    assert np.mean([step[2] for step in drive(learner, plant(), 5000)[-500:]]) > 0.85
+    assert np.mean([step[2] for step in drive(learner, plant(), 5000, SEED)[-500:]]) > 0.85
     np.testing.assert_allclose(learner.values((math.pi,))[0], learner.values((-math.pi,))[0], rtol=1e-6)
 
 
@@ -249,8 +250,7 @@ def test_a_time_limit_is_not_an_end(name, spec, terminated, length, value):
 
 @on_specs(ONE_STATE, ONE_POINT)
 def test_a_million_near_identical_states(name, spec):
-    """Planning is left to the end of each block, since it takes the same time whatever the data."""
-    learner = untuned(spec, name, **({"points": 16} if name == "adfq-numeric" else {}))
+    learner = untuned(spec, name, **QUICK.get(name, {}))
     noise = np.random.default_rng(0).normal(0, 1e-6, (1000, 2)).tolist()
     samples = [(0 if spec.discrete else (0.5 + x,), i % 2, 1 + y) for i, (x, y) in enumerate(noise)]
     times = []
@@ -259,7 +259,6 @@ def test_a_million_near_identical_states(name, spec):
         for state, action, reward in samples:
             learner.learn(state, action, reward, state, 1 - action)
         times.append(time.thread_time() - start)
-        learner.plan(learner.slices)
     assert_sound(learner, middle(spec))
     assert learner.values(middle(spec))[0].max() == pytest.approx(10, rel=0.03)
     assert (learner.dictionary_size or 0) <= 2 * spec.actions

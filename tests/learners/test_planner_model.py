@@ -13,11 +13,12 @@ from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 from sim_plant.tasks.mountain_car import LEFT, MountainCar
 from tests.export.test_export import disagreements
+from tests.learning import SEED
 
 
 def fitted(spec, states, step):
     """The model in use after a planner has been shown one step from each of `states`."""
-    learner = make_learner(spec)
+    learner = make_learner(spec, seed=SEED)
     for i, state in enumerate(states):
         action = i % spec.actions
         learner.learn(state, action, -float(np.square(state).sum()), step(state, action), 0)
@@ -44,7 +45,7 @@ def car_step(state, action):
 
 
 def test_it_models_mountain_car_and_its_wall():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     learner = fitted(MountainCar.spec, rng.uniform((LEFT, -0.06), (0.4, 0.06), (600, 2)), car_step)
     for state in rng.uniform((-1.1, -0.05), (0.3, 0.05), (20, 2)):
         truth = [car_step(state, action) for action in range(3)]
@@ -55,7 +56,7 @@ def test_it_models_mountain_car_and_its_wall():
 
 
 def test_it_learns_each_dimensions_noise_and_shrugs_off_knocks():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
 
     def step(state, action):
         return 0.9 * state + 0.1 * action + rng.normal(0, (0.001, 0.02)) + (0.5 * (rng.random() < 0.01), 0)

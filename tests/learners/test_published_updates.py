@@ -12,7 +12,7 @@ from protocol.spec import Spec
 from sim_plant.tasks.grid import Grid
 from sim_plant.tasks.loop import Loop
 from sim_plant.tasks.puddle_world import PuddleWorld
-from tests.learning import drive, set_beliefs
+from tests.learning import SEED, drive, set_beliefs
 
 DISCOUNT = 0.9
 PLAIN = {"preset": "none", "discount": DISCOUNT, "reward_unit": 1, "epsilon": 1, "epsilon_decay": 1}
@@ -155,7 +155,7 @@ def best_loop_values():
 
 @pytest.mark.parametrize("name", ["q-learning", "adfq", "adfq-numeric", "ktd-q", "lspi"])
 def test_values_learned_from_random_actions_match_dynamic_programming(name):
-    learner = make_learner(Loop.spec, name, PLAIN | {"reward_unit": "auto"})
+    learner = make_learner(Loop.spec, name, PLAIN | {"reward_unit": "auto"}, SEED)
     drive(learner, Loop(), 100_000)
     np.testing.assert_allclose([learner.values(s)[0] for s in range(9)], best_loop_values(), rtol=0.01)
 

@@ -7,12 +7,14 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from controller.learners.base import Memory
 from controller.learners.choosing import COMMON_SETTINGS, Chooser
 from controller.learners.planner import continuous, continuous_memory, discrete, discrete_memory
 from controller.learners.restoring import Arrays
 from controller.learners.settings import Setting
-from controller.numerics.memory import Reserve
+from controller.numerics.memory import Array, Reserve
 from protocol.spec import Spec
 
 _PARTS = ("evaluate", "add_optimism", "predict_state", "write_deviations", "update", "plan")
@@ -93,14 +95,21 @@ class Planner(Chooser):
         if not self.spec.discrete:
             continuous_memory.rebuild_workspace(self.memory)
 
+    def predict(self, states: Array, drives: Array, start: int) -> Array:
+        path = np.array(states[start:], float)
+        for step, action in enumerate(drives[start + 1 :]):
+            self.greedy(path[step], [action])
+            path[step + 1] = self._io.landing[0] if self.spec.discrete else self._io.landing
+        return path[1:]
+
     @property
     def changes(self) -> int:
-        return 0 if self.spec.discrete else int(self.memory.experience.counts.changes)
+        return 0 if self.spec.discrete else int(self.memory.experience.counts["changes"])
 
     @property
     def dictionary_size(self) -> int | None:
         """Of the model in use."""
-        return None if self.spec.discrete else int(self.memory.policy.dynamics.used.points)
+        return None if self.spec.discrete else int(self.memory.policy.dynamics.used["points"])
 
     @property
     def dictionary_capacity(self) -> int | None:

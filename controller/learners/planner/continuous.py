@@ -4,12 +4,20 @@ from controller.learners.base import Memory
 from controller.learners.entry import Transition
 from controller.learners.exploration import Explorer, reward_unit
 from controller.learners.planner import optimism
+from controller.learners.planner.changes import watch_for_change
 from controller.learners.planner.continuous_memory import Parameters, Policy
 from controller.learners.planner.dynamics import predict, stop_at_walls
 from controller.learners.planner.experience import record, row_for_step, spread
-from controller.learners.planner.fitting import BEGIN, advance, predict_step
+from controller.learners.planner.fitting import advance, predict_step
 from controller.learners.planner.optimism import is_exploring
-from controller.learners.planner.outcomes import broad_novelty, count_visit, pick_row, train, visit
+from controller.learners.planner.outcomes import (
+    assign_blame,
+    broad_novelty,
+    count_visit,
+    pick_row,
+    train,
+    visit,
+)
 from controller.learners.planner.rollout import rollout
 from controller.learners.planner.values import OPTIMISTIC, newest_box, score
 from controller.numerics.compiling import inlined, merged
@@ -92,15 +100,13 @@ def _lay_out(m: Memory) -> None:
 
 
 @inlined
-def _watch_for_change(m: Memory, surprising: bool) -> None:
-    """When steps keep surprising a model that had settled, those that it was fitted to have gone stale."""
-    tuning, counts, fitting = m.parameters.tuning, m.experience.counts, m.workspace.fit.round
-    if not (is_exploring(m) or fitting.outdated):
-        counts.surprises += (surprising - counts.surprises) / tuning.change_memory
-    if counts.surprises > tuning.change_share:
-        counts.changed_at = max(counts.seen - int(tuning.change_share * tuning.change_memory), 0)
-        counts.changes, counts.surprises = counts.changes + 1, 0.0
-        fitting.stage, fitting.outdated = BEGIN, 1
+def _settles_doubt(m: Memory, t: Transition) -> bool:
+    """Whether this is the goal after one whose reward was in doubt. If so, that one takes its reward."""
+    e, step = m.experience, m.experience.steps[m.experience.counts.doubtful]
+    if not step.doubtful or t.discount or t.reward <= optimism.best_for_ever(m):
+        return False
+    step.reward, step.doubtful, e.rewards[1].high = t.reward, 0, t.reward
+    return True
 
 
 @merged
@@ -109,14 +115,14 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     e, w, row = m.experience, m.workspace, row_for_step(m)
     if t.discount:
         optimism.note_reward(m, t.reward)
+    stale = _settles_doubt(m, t)
     record(m, row, t)
-    if optimism.revise(m, ex.progress.decays, reward_unit(ex)) or _outgrown(m):
+    stale |= assign_blame(m, optimism.best_for_ever(m))
+    if optimism.revise(m, ex.progress.decays, reward_unit(ex)) or stale or _outgrown(m):
         _lay_out(m)
-    surprising, walls = predict_step(m, row) > 1.0, m.policy.dynamics.walls
-    for i in range(len(walls)):  # The model is of free motion, so a stop is no surprise.
-        surprising &= e.next_states[row, i] != walls[i].low and e.next_states[row, i] != walls[i].high
-    _watch_for_change(m, surprising)
+    predict_step(m, row)
     train(m, row, m.parameters.tuning.first_rate, 0.0)
+    watch_for_change(m, row)
     if w.progress.counted >= e.counts.kept - 1:
         optimism.note_novelty(m, broad_novelty(m))
     if t.discount:

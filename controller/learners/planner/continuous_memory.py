@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controller.learners.base import Memory
+from controller.learners.planner.changes import USUAL
 from controller.learners.planner.dynamics import KINDS, OWN, Dynamics, make_dynamics
 from controller.learners.planner.experience import make_experience
 from controller.learners.planner.fitting import SOLVE, Fit, make_fit
@@ -56,6 +57,7 @@ class Workspace(NamedTuple):
     estimates: Array  # [row] the latest word of the model and the outcomes on each kept step
     outcomes: Outcomes
     update_counts: Array  # [whether the table is the optimistic one, node] of late
+    usual: Array  # [dimension]
     fit: Fit
     progress: Record
     rng: Array
@@ -93,6 +95,7 @@ def build(reserve: Reserve, spec: Spec, settings: Mapping[str, Any], seed: int) 
         estimates=reserve.rows(settings["kept_steps"], _ESTIMATE),
         outcomes=make_outcomes(reserve, lattice),
         update_counts=reserve.array((2, node_count(lattice, 1))),
+        usual=reserve.rows(n, USUAL, noise=math.inf),
         fit=fit,
         progress=reserve.record(_PROGRESS),
         rng=generator(reserve, seed, 1),
@@ -115,7 +118,10 @@ def check(m: Memory, arrays: Arrays) -> None:
         len(m.experience.actions),
     )
     rows = max(len(steps), 1)
-    sound = counts["newest"] < rows and max(counts["kept"], counts["endings"]) <= counts["seen"]
+    sound = (
+        max(counts["newest"], counts["doubtful"]) < rows
+        and max(counts["kept"], counts["endings"]) <= counts["seen"]
+    )
     require(sound and bool(counts["kept"]) == bool(counts["seen"]), "experience.counts")
     require(within(steps["action"], 0, actions) and within(steps["ended"], 0, 2), "experience.steps")
     require(within(arrays["experience.endings"], 0, rows), "experience.endings")

@@ -12,7 +12,7 @@ import numpy as np
 
 from controller.learners.screen import RANGE
 from controller.numerics import dictionary as ald
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import compiled
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
@@ -98,7 +98,7 @@ def predict(d: Dynamics, state: Array) -> None:
         outcomes[action, n] -= mean_reward
 
 
-@inlined
+@compiled
 def stop_at_walls(d: Dynamics, state: Array) -> None:
     for i in range(len(state)):
         if not d.walls[i].low <= state[i] <= d.walls[i].high:

@@ -18,18 +18,26 @@ STEP = columns(
     action=int,
     ended=int,
     guessed=int,  # Whether its next state was not read, and is the model's guess.
+    doubtful=int,  # Whether its reward stands only until the next goal is reached.
 )
 _COUNTS = columns(
     kept=int,
     seen=int,
     newest=int,  # The row of the last step.
     endings=int,
+    doubtful=int,  # The row of the step that was doubtful, if it still is.
     varied=int,  # Rewards that differed from their action's last.
     changes=int,  # How often the plant was seen to change,
     changed_at=int,  # and the number of the first step since the last time.
     surprises=float,  # The share of recent steps that the model got far wrong.
 )
-_ACTION = columns(tries=float, last_reward=float)  # Endings aside.
+_ACTION = columns(
+    tries=float,
+    last_reward=float,  # Endings aside.
+    endings=float,
+    ending_rewards=float,  # Their sum.
+    blamed=int,  # Whether its endings are put down to it, and not to where it led.
+)
 _EXTREMES = columns(low=float, high=float, low_touches=float, high_touches=float)  # Steps that ended on them.
 _OPTIMISM = columns(
     level=float,  # Fades from 1 to 0, where exploring is over.
@@ -143,18 +151,15 @@ def record(m: Any, row: int, t: Transition) -> None:
             seen.high, seen.high_touches = max(before, after), 0.0
         seen.low_touches += after == seen.low and not guessed
         seen.high_touches += after == seen.high and not guessed
-    step.reward, step.number, step.action, step.ended, step.guessed = (
-        t.reward,
-        e.counts.seen,
-        t.action,
-        ended,
-        guessed,
-    )
+    step.reward, step.number, step.action = t.reward, e.counts.seen, t.action
+    step.ended, step.guessed = ended, guessed
+    step.doubtful, e.counts.doubtful = t.doubtful, row if t.doubtful else e.counts.doubtful
     rewards, action = e.rewards[ended], e.actions[t.action]
     rewards.low, rewards.high = min(rewards.low, t.reward), max(rewards.high, t.reward)
     if ended:
         e.endings[e.counts.endings % len(e.endings)] = row
         e.counts.endings += 1
+        action.endings, action.ending_rewards = action.endings + 1, action.ending_rewards + t.reward
     else:
         e.counts.varied += math.inf > action.last_reward != t.reward
         action.last_reward = t.reward

@@ -19,6 +19,7 @@ from controller.learners.planner.walls import (
     Walls,
     find_walls,
     make_walls,
+    note_guess,
     note_impact,
     note_move,
     publish_walls,
@@ -151,6 +152,8 @@ def _sum(m: Memory, f: Fit, row: int, features: int) -> None:
     tuning, e, d, step = m.parameters.tuning, m.experience, m.policy.dynamics, m.experience.steps[row]
     x, phi, targets, action = f.scratch.x, f.scratch.phi, f.scratch.targets, step.action
     surprise, expected = predict_step(m, row), d.scratch.outcomes[action]
+    if step.guessed:
+        note_guess(f.walls, e.next_states[row])
     if note_impact(f.walls, e.next_states[row], expected):
         return
     for i in range(len(d.noise)):

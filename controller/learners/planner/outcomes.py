@@ -31,9 +31,7 @@ class Scratch(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    rewards: (
-        Array  # [ended, node] the shortfall from the best reward seen, so an unknown state is thought well of
-    )
+    rewards: Array  # [ended, node] the shortfall from the best reward seen, so the unknown is thought well of
     endings: Array  # [node] above 1 where episodes end
     visits: Array  # [node]
     scratch: Scratch
@@ -107,6 +105,11 @@ def broad_novelty(m: Memory) -> float:
 
 
 @inlined
+def fine_novelty(m: Memory) -> float:
+    return novelty(m, m.parameters.fine_novelty, m.parameters.tuning.fine_fade)
+
+
+@inlined
 def count_visit(o: Outcomes) -> None:
     deposit(o.visits, o.scratch.spot, len(o.scratch.beyond) + 1, 1.0)
 
@@ -128,6 +131,10 @@ def train(m: Memory, row: int, rate: float, overshoot: float) -> None:
     """
     e, o, estimate = m.experience, m.workspace.outcomes, m.workspace.estimates[row]
     ended, owed = e.steps[row].ended, e.steps[row].reward - estimate.action_reward
+    if ended and e.actions[e.steps[row].action].blamed:
+        visit(m, e.next_states[row])
+        estimate.state_reward = owed
+        return
     if ended:
         visit(m, e.states[row])
         _classify(o, False)
@@ -140,11 +147,31 @@ def train(m: Memory, row: int, rate: float, overshoot: float) -> None:
     if e.counts.endings:
         _classify(o, ended == 1)
     estimate.state_reward = _reward(m, ended)
-    cells = load(
-        m.parameters.lattice.axes.gains, 0
-    )  # Weighting by their square lets the fine grids count too.
+    cells = load(m.parameters.lattice.axes.gains, 0)  # Weighting by their square lets fine grids count too.
     estimate.visits = total(_visits(m) * cells * cells)
     _move(o.rewards[ended], o.scratch.spot, rate * (owed - estimate.state_reward))
+
+
+@inlined
+def assign_blame(m: Memory, lasting: float) -> bool:
+    """Find the actions that end an episode wherever they are taken, which no table over states could show.
+
+    Each is charged its chance of that, times what the ending pays less `lasting`, the worth of going on.
+    Return whether another set of actions is blamed now, which leaves the tables stale.
+    """
+    tuning, actions, safest, changed = m.parameters.tuning, m.experience.actions, 1.0, False
+    for a in range(len(actions)):
+        safest = min(safest, (actions[a].endings + 1.0) / (actions[a].tries + 1.0))
+    for a in range(len(actions)):
+        action, chance = actions[a], actions[a].endings / max(actions[a].tries, 1.0)
+        blamed = action.endings >= tuning.blamed_endings and chance >= max(
+            tuning.least_blame, tuning.blame_ratio * safest
+        )
+        changed, action.blamed = changed or blamed != action.blamed, blamed
+        m.policy.values.risks[a] = (
+            chance * (action.ending_rewards / action.endings - lasting) if blamed else 0.0
+        )
+    return changed
 
 
 @inlined

@@ -7,7 +7,7 @@ from controller.learners.base import Memory
 from controller.learners.planner.dynamics import predict, stop_at_walls
 from controller.learners.planner.lattice import CORNER
 from controller.learners.planner.optimism import is_exploring, reward_bonus
-from controller.learners.planner.outcomes import broad_novelty, expect, novelty
+from controller.learners.planner.outcomes import broad_novelty, expect, fine_novelty
 from controller.learners.planner.values import OPTIMISTIC, finish_rollout, newest_box, score, teach, worth
 from controller.numerics.compiling import inlined, merged
 from controller.numerics.memory import Array, Reserve, columns
@@ -83,7 +83,7 @@ def _arrive(m: Memory, table: int, state: Array, past: float) -> tuple[float, fl
     reward, going = expect(m, state)
     if going == 1.0 and bonus > 0.0:
         shortfall = m.experience.rewards[0].high - reward
-        reward += min(shortfall, bonus * novelty(m, p.fine_novelty, p.tuning.fine_fade))
+        reward += min(shortfall, bonus * fine_novelty(m))
     if table == OPTIMISTIC:  # As in R-max, an unknown state may lead straight to the best that there is.
         unknown = p.tuning.frontier * past + o.novelty_gain * broad_novelty(m)
         chance = going * min(unknown * o.level, 1.0)
@@ -111,7 +111,8 @@ def _play(m: Memory, table: int) -> tuple[int, float]:
             store(spots, at, load(spots, at + action * size))
         step = path.steps[length]
         step.state_reward, going = _arrive(m, table, state, _move(m, state, action))
-        step.discount, step.action_reward = going * m.parameters.discount, outcomes[action, -1]
+        step.discount = going * m.parameters.discount
+        step.action_reward = outcomes[action, -1] + m.policy.values.risks[action]
         step.best_value = -math.inf if action == best else q[best]
         length += 1
 

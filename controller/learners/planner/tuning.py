@@ -7,9 +7,7 @@ class DiscreteTuning(NamedTuple):
     successors_a_slice: int = 1500  # How many are looked at in one slice,
     usual_successors: int = 4  # if a pair has this many.
     most_sweeps: int = 4  # In one slice, on a small plant.
-    doubt: float = (
-        1.6  # The weight of a pair's imagined step, on a wholly random plant, in real steps squared.
-    )
+    doubt: float = 1.6  # The weight of a pair's imagined step on a wholly random plant, in real steps².
     least_weight: float = 0.002  # Taken off that weight, so that exploring comes to an end.
     prior_randomness: float = 0.05  # The share of pairs taken to be random before any has been tried twice.
     doubting_tries: float = 100.0  # Doubt grows with the mean tries of a pair, up to this many.
@@ -35,7 +33,12 @@ class Tuning(NamedTuple):
 
     # Noticing that the plant has changed.
     change_memory: float = 100.0  # In steps: how far back surprises are counted.
+    change_error: float = 3.0  # An error counts if it is over this many deviations of the usual noise,
+    least_change: float = 0.2  # and over this share of a step's usual motion.
+    noise_memory: float = 2000.0  # In steps: how slowly the usual noise rises.
+    familiar: float = 0.75  # Surprises count only in places whose fine novelty is below this.
     change_share: float = 0.4  # The share of surprising steps at which it has changed.
+    settling_steps: int = 500  # After a change, how long surprises are put down to it.
     stale_weight: float = 1e-4  # In the fit, of a step from before then.
 
     # The dynamics.
@@ -77,6 +80,9 @@ class Tuning(NamedTuple):
     recent_replays: float = 0.125  # and of the newest steps,
     recent_steps: int = 32  # which are this many.
     overshoot: float = 2.0  # Up to this many steps past an ending are taken to end as well.
+    least_blame: float = 0.5  # An action is itself blamed if it ends the episode on this share of its tries,
+    blamed_endings: int = 3  # at least this many times,
+    blame_ratio: float = 4.0  # and this many times as often as some other action.
 
     # Rollouts.
     present_starts: float = 0.25  # The share that start near the plant's present state,

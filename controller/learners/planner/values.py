@@ -37,6 +37,7 @@ class Values(NamedTuple):
     nodes: Array  # [table, node]
     boxes: Array  # [table, dimension]; the OPTIMISTIC table's is always the newest
     tables: Array  # [table]
+    risks: Array  # [action] what it is worth that it ends the episode of itself, which few actions do
     greedy: Record  # Which table is `acting`, and which is `training`. Mostly they are the same.
 
 
@@ -46,6 +47,7 @@ def make_values(reserve: Reserve, spec: Spec, lattice: Lattice) -> Values:
         nodes=reserve.array((TABLES, node_count(lattice, 1))),
         boxes=reserve.rows((TABLES, spec.dimensions), BOX, origin=spec.low, per_width=per_width),
         tables=reserve.rows(TABLES, _TABLE),
+        risks=reserve.array(spec.actions),
         greedy=reserve.record(columns(acting=int, training=int)),
     )
 
@@ -68,7 +70,7 @@ def score(v: Values, g: Lattice, table: int, outcomes: Array, spots: Array, at: 
     best, corners = 0, outcomes.shape[1]
     for action in range(len(q)):
         locate(g, v.boxes[table], outcomes[action], spots, at)
-        q[action] = worth(v, table, spots, at, corners) + outcomes[action, -1]
+        q[action] = worth(v, table, spots, at, corners) + outcomes[action, -1] + v.risks[action]
         at += corners * CORNER
         if q[action] > q[best]:
             best = action

@@ -15,6 +15,7 @@ class Walls(NamedTuple):
     moves: Array  # [action, dimension] the steps that moved, and ended clear of its extremes
     tries: Array  # [action] all steps
     found: Array  # [dimension] the range between them
+    guessed: Array  # [dimension] the range of the ends that were not read, in the last round
     products: Array  # [dimension, whether it is the high wall, other dimension] Σ free × real, over the stops
     squares: Array  # Σ free²
 
@@ -25,6 +26,7 @@ def make_walls(reserve: Reserve, spec: Spec) -> Walls:
         moves=reserve.array((spec.actions, n)),
         tries=reserve.array(spec.actions),
         found=reserve.rows(n, RANGE, low=-math.inf, high=math.inf),
+        guessed=reserve.rows(n, RANGE, low=math.inf, high=-math.inf),
         products=reserve.array((n, 2, n)),
         squares=reserve.array((n, 2, n)),
     )
@@ -41,7 +43,10 @@ def note_move(m: Memory, walls: Walls, row: int) -> None:
 
 @inlined
 def find_walls(m: Memory, walls: Walls) -> None:
-    """A wall is an extreme on which steps keep ending, in a dimension that isn't just a switch."""
+    """A wall is an extreme on which steps keep ending, in a dimension that isn't just a switch.
+
+    It is none if the plant may have gone past it as an episode ended, with a state that was not read.
+    """
     tuning = m.parameters.tuning
     for i in range(len(walls.found)):
         bounds, seen, near = m.parameters.bounds[i], m.experience.extremes[i], tuning.at_bound * spread(m, i)
@@ -50,8 +55,17 @@ def find_walls(m: Memory, walls: Walls) -> None:
             moves &= walls.moves[action, i] >= tuning.least_free_share * walls.tries[action]
         low = seen.low_touches >= (1 if abs(seen.low - bounds.low) < near else tuning.wall_touches)
         high = seen.high_touches >= (1 if abs(seen.high - bounds.high) < near else tuning.wall_touches)
-        walls.found[i].low = seen.low if moves and low else -math.inf
-        walls.found[i].high = seen.high if moves and high else math.inf
+        found, guessed = walls.found[i], walls.guessed[i]
+        found.low = seen.low if moves and low and guessed.low >= seen.low else -math.inf
+        found.high = seen.high if moves and high and guessed.high <= seen.high else math.inf
+        guessed.low, guessed.high = math.inf, -math.inf
+
+
+@inlined
+def note_guess(walls: Walls, end: Array) -> None:
+    for i in range(len(end)):
+        guessed = walls.guessed[i]
+        guessed.low, guessed.high = min(guessed.low, end[i]), max(guessed.high, end[i])
 
 
 @inlined
