@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from protocol.spec import Spec
+
 OK, WARN, FAIL, SKIPPED = "ok", "warn", "fail", "skipped"
 
 
@@ -20,6 +22,15 @@ def judge(name: str, seen: str, *cases: tuple[object, str, str]) -> Finding:
         if holds:
             return Finding(name, verdict, seen, cause)
     return Finding(name, OK, seen)
+
+
+def label(spec: Spec, index: int) -> str:
+    """What to call a dimension, or a drive if `index` is past the dimensions."""
+    if spec.names and spec.names[index]:
+        return spec.names[index]
+    if index >= spec.dimensions:
+        return f"drive {index - spec.dimensions}"
+    return "the state" if spec.discrete else f"dimension {index}"
 
 
 def quantile(values: Sequence[float], share: float) -> float:

@@ -4,9 +4,11 @@ A busy computer makes a sound plant look slow now and then, so timing fails only
 """
 
 import itertools
+import math
 from collections.abc import Iterator
+from typing import Any
 
-from controller.check.finding import FAIL, SKIPPED, WARN, Finding, describe_times, judge, quantile
+from controller.check.finding import FAIL, SKIPPED, WARN, Finding, describe_times, judge, label, quantile
 from controller.check.moving import LONGEST_WATCHDOG, Motion
 from protocol.capacity import overload
 from protocol.controller_session import SILENCE
@@ -22,8 +24,10 @@ def findings(hello: Hello, motion: Motion, baud: int | None) -> Iterator[Finding
         yield _rate(hello, motion)
         yield _jitter(hello, motion)
     yield _round_trip(hello, motion, baud)
-    yield _actions(motion)
+    yield _actions(hello.spec(), motion)
     yield _states(hello.spec(), motion)
+    if hello.limits:
+        yield _limits(hello.spec(), motion)
     yield _rewards(hello.spec(), motion)
     yield _watchdog(hello, motion)
     if motion.repeats is not None:
@@ -48,7 +52,11 @@ def _running(motion: Motion) -> Finding:
             "this computer stalled, and lost the lease",
         ),
         (motion.restarts, FAIL, restarted),
-        (not motion.steps, FAIL, "every state has the first flag, so no episode takes a step"),
+        (
+            not motion.steps,
+            FAIL,
+            "no episode takes a step: its states are not valid, or all have the first flag",
+        ),
     )
 
 
@@ -141,13 +149,23 @@ def _round_trip(hello: Hello, motion: Motion, baud: int | None) -> Finding:
     )
 
 
-def _actions(motion: Motion) -> Finding:
+def _same(spec: Spec, ours: Any, theirs: Any) -> bool:
+    """A drive may be reported as its PWM rounds it."""
+    if not spec.drives or ours is None:
+        return bool(ours == theirs)
+    rows = zip(ours, theirs, spec.drives, strict=True)
+    return all(abs(a - b) <= 0.01 * (high - low) for a, b, (low, high) in rows)
+
+
+def _actions(spec: Spec, motion: Motion) -> Finding:
     steps = motion.steps
     known = [s for s in steps if s.answered is not None]
-    other = [s for s in known if s.reading.action != s.answered]
+    other = [s for s in known if not _same(spec, s.answered, s.reading.action)]
     changes = [s for s in known if s.answered_before not in (None, s.answered)]
     # An override may also keep the last action, but would go on doing so after the change.
-    stale = len(other) >= 3 and all(s.reading.action == s.answered_before for s in other)
+    stale = len(other) >= 3 and all(
+        s.answered_before is None or _same(spec, s.answered_before, s.reading.action) for s in other
+    )
     return judge(
         "actions",
         f"{len(known) - len(other):,} of {len(steps):,} ticks report the action that they name",
@@ -161,17 +179,33 @@ def _states(spec: Spec, motion: Motion) -> Finding:
     columns = list(zip(*(sample.reading.state for sample in motion.samples), strict=True))
     ranges = [(min(column), max(column)) for column in columns]
     beyond = [
-        0.0 if i in spec.wraps else max(low - ranges[i][0], ranges[i][1] - high) / (high - low)
+        max(low - ranges[i][0], ranges[i][1] - high) / (high - low)
+        if i not in spec.wraps and math.isfinite(high - low)
+        else 0.0
         for i, (low, high) in enumerate(zip(spec.low, spec.high, strict=True))
     ] or [0.0]
-    worst = f"dimension {beyond.index(max(beyond))} leaves its bounds by {max(beyond):.0%} of their range"
-    flat = ", ".join(str(i) for i, (low, high) in enumerate(ranges) if low == high)
+    worst = f"{label(spec, beyond.index(max(beyond)))} leaves its bounds by {max(beyond):.0%} of their range"
+    setpoints = dict(spec.follows).values()
+    flat = ", ".join(
+        label(spec, i) for i, (low, high) in enumerate(ranges) if low == high and i not in setpoints
+    )
     return judge(
         "states",
         "seen in " + " x ".join(f"[{low:.4g}, {high:.4g}]" for low, high in ranges),
         (max(beyond) > 0.25, FAIL, f"{worst}: check its units, the order of the dimensions and the bounds"),
         (max(beyond) > 0.01, WARN, f"{worst}; widen them if that is usual"),
-        (flat, WARN, f"dimension {flat} never changed: are the sensor and the actuator connected?"),
+        (flat, WARN, f"{flat} never changed: is its sensor connected?"),
+    )
+
+
+def _limits(spec: Spec, motion: Motion) -> Finding:
+    states = [sample.reading.state for sample in motion.samples]
+    crossed = [label(spec, i) for i, low, high in spec.limits if any(not low <= s[i] <= high for s in states)]
+    return judge(
+        "limits",
+        f"{motion.retreats} episodes were given up to keep clear of them",
+        (crossed, WARN, f"{', '.join(crossed)} went past a limit; does the reset leave it inside?"),
+        (motion.cornered is not None, WARN, "the check stopped early, since a reset left it near a limit"),
     )
 
 

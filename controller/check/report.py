@@ -2,23 +2,25 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from controller.check import link_findings, motion_findings
-from controller.check.finding import FAIL, OK, SKIPPED, WARN, Finding, spread
-from controller.check.moving import HOLD_TICKS, Motion, observe_motion
-from controller.check.still import observe_greetings
+from controller.check import link_findings, motion_findings, response_findings
+from controller.check.finding import FAIL, OK, SKIPPED, WARN, Finding, label, spread
+from controller.check.moving import Motion, observe_motion
+from controller.check.plan import FEWEST_TICKS, STAGES, Plan
+from controller.check.probe import SHORT_HOLD, swing
+from controller.check.still import crc_it_expects, observe_greetings
 from protocol.connection import Connection
 from protocol.errors import TickwiseError, UsageError
 from protocol.links import Link
 from protocol.messages import Hello
+from protocol.text import pace
 
 _FIGURES = (
     "spec", "rate_hz", "real_rate_hz", "ticks", "missed", "rejected", "baud_share",
     "greeting_us", "round_trip_us", "late_us",
 )  # fmt: skip
-_LEFT_OUT = "the real tick rate, jitter, missed ticks, actions, bounds and the watchdog"
+_LEFT_OUT = "the real tick rate, jitter, missed ticks, actions, bounds, the watchdog and the response"
 
 
 @dataclasses.dataclass
@@ -38,26 +40,17 @@ class Report:
     def as_text(self) -> str:
         lines, indent = [], " " * 21
         for name, verdict, seen, cause in self.findings:
-            label = f"{verdict.upper() if verdict in (FAIL, WARN) else verdict:9}{name:12}"
-            lines.append(textwrap.fill(seen, 110, initial_indent=label, subsequent_indent=indent))
+            head = f"{verdict.upper() if verdict in (FAIL, WARN) else verdict:9}{name:12}"
+            lines.append(textwrap.fill(seen, 110, initial_indent=head, subsequent_indent=indent))
             if cause:
                 lines.append(
                     textwrap.fill(f"-> {cause}", 110, initial_indent=indent, subsequent_indent=indent)
                 )
         failed = ", ".join(finding.name for finding in self.findings if finding.verdict == FAIL)
         ending = "The plant passed." if self.moved else "The plant passed the checks that move nothing."
+        if any(finding.seen.startswith(response_findings.UNSURE) for finding in self.findings):
+            ending = "The plant passed, but the check could not tell whether it responds to its actions."
         return "\n".join([*lines, "", f"The plant failed: {failed}." if failed else ending])
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    consent: Callable[[str], bool]
-    """Is told what would move, and returns whether it may."""
-    actions: Sequence[int] = ()
-    """Those that may be sent; all if empty."""
-    seconds: float = 3.0
-    patience: float = 10.0
-    say: Callable[[str], None] = lambda _: None
 
 
 def check(link: Link, plan: Plan) -> Report:
@@ -67,7 +60,11 @@ def check(link: Link, plan: Plan) -> Report:
     except UsageError:
         raise
     except TickwiseError as error:
-        report.findings.append(Finding("handshake", FAIL, "no session with the plant", str(error)))
+        if report.findings:
+            report.findings.append(Finding("session", FAIL, "it broke off", str(error)))
+        else:
+            cause = crc_it_expects(link) or str(error)
+            report.findings.append(Finding("handshake", FAIL, "no session with the plant", cause))
     finally:
         connection.leave()
         while link.log:
@@ -79,24 +76,23 @@ def _examine(connection: Connection, plan: Plan, report: Report) -> None:
     link, add = connection.link, report.findings.append
     hello = connection.greet(plan.patience, plan.say)
     spec, noise_at_start, invalid_at_start = hello.spec(), link.damaged, connection.invalid
+    if plan.actions and spec.drives:
+        raise UsageError(f"--action is for discrete actions, and this plant has {spec.describe_actions()}")
     if any(action >= spec.actions for action in plan.actions):
         raise UsageError(
             f"the plant's actions are 0 to {spec.actions - 1}, so --action {max(plan.actions)} is none"
         )
-    pace = f"{hello.rate_hz:g} Hz" if hello.period else "lockstep"
-    kind = "episodic" if spec.episodic else "endless"
-    add(Finding("spec", OK, f"{spec.name}: {spec.actions} actions, {spec.describe_states()}, {kind}, {pace}"))
-    report.figures.update(spec=dataclasses.asdict(spec), rate_hz=hello.rate_hz)
+    add(Finding("spec", OK, _describe(hello)))
+    report.figures.update(spec=spec.as_json(), rate_hz=hello.rate_hz)
 
     greetings, motion = observe_greetings(link, connection.session.token), None
     report.findings += link_findings.greeting(greetings), link_findings.lease(greetings)
     connection.leave()
-    actions = plan.actions or range(spec.actions)
-    if plan.consent(_warning(hello, actions, plan.seconds)):
-        hello, report.moved = connection.greet(plan.patience, plan.say), True
-        motion = observe_motion(connection, actions, plan.seconds, plan.patience)
-        connection.leave()
+    if plan.consent(_warning(hello, plan)):
+        report.moved, motion = True, observe_motion(connection, hello, plan)
         report.findings += motion_findings.findings(hello, motion, link.baud)
+        if motion.steps:
+            add(response_findings.response(spec, motion, plan))
         report.figures.update(_motion_figures(motion))
 
     damaged, invalid = link.damaged - noise_at_start, connection.invalid - invalid_at_start
@@ -115,12 +111,32 @@ def _examine(connection: Connection, plan: Plan, report: Report) -> None:
     )
 
 
-def _warning(hello: Hello, actions: Sequence[int], seconds: float) -> str:
-    seconds = max(seconds, 2 * HOLD_TICKS * hello.period)
+def _describe(hello: Hello) -> str:
+    spec = hello.spec()
+    kind = "episodic" if spec.episodic else "endless"
+    parts = [
+        f"{spec.name}: {spec.describe_actions()}, {spec.describe_states()}, {kind}, {pace(hello.rate_hz)}"
+    ]
+    if hello.step_us:
+        parts.append(f"a step covers {hello.step_seconds:g} s")
+    if any(spec.units):
+        parts.append(", ".join(f"{label(spec, i)} in {unit}" for i, unit in enumerate(spec.units) if unit))
+    parts += [f"{label(spec, i)} follows {label(spec, setpoint)}" for i, setpoint in spec.follows]
+    parts += [f"{label(spec, i)} is limited to [{low:.6g}, {high:.6g}]" for i, low, high in spec.limits]
+    return "; ".join(parts)
+
+
+def _warning(hello: Hello, plan: Plan) -> str:
+    spec, seconds = hello.spec(), max(plan.seconds, FEWEST_TICKS * hello.period)
+    further = sum(plan.seconds_of(stage, hello.period) for stage in STAGES)
+    what, harder = f"actions {', '.join(map(str, plan.actions or range(spec.actions)))}", ""
+    if spec.drives:
+        what = f"pulses that span {swing(plan.strength, 0):.0%} of each drive's range"
+        harder = f" and up to {plan.strength:.0%} of the range"
     return (
-        f"The rest of the check MOVES THE PLANT. It resets it, and for about {seconds:g} s sends "
-        f"actions {', '.join(map(str, actions))} in turn, each for {HOLD_TICKS} ticks. "
-        "It then leaves one action held, to see the watchdog fire."
+        f"The rest of the check MOVES THE PLANT. It resets it, and for about {seconds:.3g} s sends {what}, "
+        f"each for up to {SHORT_HOLD} ticks. It then leaves one action held, to see the watchdog fire. "
+        f"If the state shows no response, it goes on for up to {further:.3g} s, with longer holds{harder}."
     )
 
 

@@ -2,13 +2,17 @@
 
 import contextlib
 import secrets
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter as clock
 
+from cobs import cobs
+
 from protocol.capacity import BITS_PER_BYTE
 from protocol.errors import BadMessage
 from protocol.links import Link
+from protocol.links.serial_line import SerialLink
 from protocol.messages import BUSY, VERSION, Bye, Hello, Message, Open, State, Status, decode, encode
 from protocol.plant_session import LEASE
 
@@ -36,6 +40,24 @@ def await_message(link: Link, seconds: float, wanted: Callable[[Message], bool])
                     return message
         if left < (0.0 if payload is None else -0.1):  # After a stall, what is queued still counts.
             return None
+
+
+def crc_it_expects(link: Link) -> str | None:
+    """A plant with a wrong CRC ignores sound frames, so a silent one is greeted with the usual mistakes."""
+    if not isinstance(link, SerialLink) or link.bytes_received:
+        return None
+    greeting = encode(Open(VERSION, 1))
+    crc = zlib.crc32(greeting)
+    mistakes = {
+        "is reversed (big-endian); the low byte comes first": crc.to_bytes(4, "big"),
+        "lacks its final inversion by 0xFFFFFFFF": (crc ^ 0xFFFFFFFF).to_bytes(4, "little"),
+    }
+    for mistake, check in mistakes.items():
+        link.send_bytes(b"\0%b\0" % cobs.encode(greeting + check))
+        await_message(link, 0.3, lambda _: True)
+        if link.bytes_received:
+            return f"the baud rate is right, but the plant answers only frames whose CRC {mistake}"
+    return None
 
 
 class _Caller:

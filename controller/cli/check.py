@@ -1,11 +1,13 @@
 """`controller check`."""
 
 import argparse
+import functools
 import json
 import sys
 
-from controller.check.report import Plan, check
-from protocol.command_line import add_link_flags, duration, number, say
+from controller.check.plan import STRENGTH, Plan
+from controller.check.report import check
+from protocol.command_line import add_link_flags, duration, number, say, share
 from protocol.errors import UsageError
 from protocol.links import open_link
 from protocol.spec import MAX_ACTIONS
@@ -19,7 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--action", type=number(0, MAX_ACTIONS - 1, int), action="append", default=[], metavar="N",
         help="send only this action; may be repeated (all)",
     )  # fmt: skip
-    add("--duration", type=duration, default="3s", metavar="TIME", help="how long it runs (%(default)s)")
+    add(
+        "--strength", type=share, default=STRENGTH, metavar="SHARE",
+        help="the most of a drive's range to use; it starts with a third of that (%(default)s)",
+    )  # fmt: skip
+    add(
+        "--duration", type=duration, default="3s", metavar="TIME",
+        help="how long it runs; longer if the plant shows no response (%(default)s)",
+    )  # fmt: skip
     add("--wait", type=duration, default="10s", metavar="TIME", help="for a plant or a reset (%(default)s)")
     add("--json", action="store_true", help="print the result as one JSON object")
 
@@ -35,10 +44,11 @@ def _consent(warning: str, given: bool) -> bool:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not (args.duration and args.wait):
-        raise UsageError("--duration and --wait must be more than zero")
-    plan = Plan(lambda warning: _consent(warning, args.move), args.action, args.duration, args.wait, say)
-    with open_link(args.link, baud=args.baud, key=args.key) as link:
+    if not (args.duration and args.wait and args.strength):
+        raise UsageError("--duration, --wait and --strength must be more than zero")
+    consent = functools.partial(_consent, given=args.move)
+    plan = Plan(consent, sorted(set(args.action)), args.duration, args.wait, say, args.strength)
+    with open_link(args.link, baud=args.baud, key=args.key, dtr_rts=args.dtr_rts) as link:
         report = check(link, plan)
     print(json.dumps(report.as_json()) if args.json else report.as_text())
     return 0 if report.passed else 1

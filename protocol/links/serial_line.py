@@ -123,8 +123,6 @@ class SerialLink(Link):
             except OSError as error:
                 self._lose(error)
 
-    _write = send_bytes
-
     def _open(self) -> bool:
         if time.monotonic() >= self._reopen_at:
             try:

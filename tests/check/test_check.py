@@ -1,74 +1,27 @@
 """`controller check` passes sound plants, and names the fault in broken ones."""
 
+import contextlib
 import json
 import math
 import os
 import subprocess
+import threading
 import time
-from collections import deque
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import msgpack
 import pytest
+from cobs import cobs
 
-from controller.check.report import Plan, check
 from controller.cli import ports
-from protocol.links import Link
-from protocol.messages import FIRST, Action, Bye, Hello, Open, Run, State, decode, encode
+from protocol.links import open_link
+from protocol.links.ports import make_pty
+from protocol.messages import FIRST, Action, Bye, Hello, Open, Run, decode, encode
 from protocol.plant_session import PlantSession
-from protocol.spec import Spec
-from tests.helpers import command, controller, plant_on, summary_of
-
-PERIOD = 0.02
-
-
-class Rig(Link):
-    """A sound plant and its link in one. Each subclass breaks one thing."""
-
-    spec, stepped = Spec("rig", 3, (-1, -1), (1, 1), reward_range=(-1, 0)), True
-    speed, delay = 1.0, 0.0
-
-    def __init__(self):
-        super().__init__("rig")
-        self.session = PlantSession(self, PERIOD, lambda: time.monotonic() * self.speed)
-        self.queue, self.actions, self.steps = deque(), [], 0
-
-    def send(self, payload, to=b""):
-        self._post(self.take(decode(payload)))
-
-    def receive(self, timeout):
-        if not self.queue or self.queue[0][0] > time.monotonic():
-            time.sleep(min(timeout, 0.002))
-        self._post(self.session.advance())
-        return self.queue.popleft()[1] if self.queue and self.queue[0][0] <= time.monotonic() else None
-
-    def _post(self, message):
-        if type(message) is State:
-            message = self.alter(message)
-        if message:
-            self.queue.append((time.monotonic() + self.delay, encode(message)))
-
-    def take(self, message):
-        return self.session.receive(message)
-
-    def alter(self, state):
-        return state
-
-    def reset(self):
-        return 0.0, 0.0
-
-    def actuate(self, action):
-        self.actions.append(action)
-
-    def sense(self, action):
-        self.steps += 1
-        return (math.sin(self.steps), math.cos(self.steps)), -1.0, False, False, action
-
-    def go_safe(self):
-        pass
-
-    def fault(self):
-        return None
+from tests.check.bench import PERIOD, Rig, Time, examine
+from tests.helpers import command, inline, inline_summary, plant_on
 
 
 def broken(**parts):
@@ -123,7 +76,7 @@ def browning_out(rig, message):
 
 
 def blocking(rig, action):
-    time.sleep(2.2 * PERIOD)
+    Time.now += 2.2 * PERIOD
     return Rig.sense(rig, action)
 
 
@@ -153,8 +106,9 @@ FAULTS = {
     "override": (broken(sense=lambda r, a: Rig.sense(r, min(a, 1))), "actions", "warn", "overrides"),
     "noisy": (broken(alter=noisy), "frames", "fail", "cable"),
     "NaN": (with_state(lambda s: (s[0], math.nan)), "frames", "fail", "NaN"),
-    "short state": (with_state(lambda s: s[:1]), "frames", "fail", "not 2 numbers"),
+    "short state": (with_state(lambda s: s[:1]), "frames", "fail", "`state` holds 1 numbers"),
     "degrees": (with_state(lambda s: (s[0], 57 * s[1])), "states", "fail", "dimension 1 leaves"),
+    "dead motor": (with_state(lambda s: (s[0], -s[0])), "response", "fail", "not connected"),
     "dead sensor": (with_state(lambda s: (0.0, s[1])), "states", "warn", "dimension 0 never changed"),
     "rewards": (broken(alter=lambda _, s: s._replace(reward=5)), "rewards", "warn", "-1 to 0"),
     "no repeats": (broken(alter=never_repeats), "repeats", "fail", "one lost message"),
@@ -164,20 +118,17 @@ FAULTS = {
 }
 
 
-def examine(rig, move=True, **options):
-    return check(rig, Plan(lambda _: move, seconds=1.0, patience=2.0, **options))
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_is_named(fault, bench_time):
+    kind, name, verdict, words = FAULTS[fault]
+    report = examine(kind())
+    assert [f for f in report.findings if (f.name, f.verdict) == (name, verdict) and words in f.cause], (
+        report.as_text()
+    )
+    assert report.passed == (verdict != "fail"), report.as_text()
 
 
-def test_each_fault_is_named():
-    with ThreadPoolExecutor(len(FAULTS)) as pool:  # Each check mostly sleeps.
-        reports = pool.map(lambda fault: examine(fault[0]()), FAULTS.values())
-    for report, (fault, (_, name, verdict, words)) in zip(reports, FAULTS.items(), strict=True):
-        named = [f for f in report.findings if (f.name, f.verdict) == (name, verdict) and words in f.cause]
-        assert named, f"{fault}:\n{report.as_text()}"
-        assert report.passed == (verdict != "fail"), f"{fault}:\n{report.as_text()}"
-
-
-def test_nothing_moves_without_consent():
+def test_nothing_moves_without_consent(bench_time):
     rig = Rig()
     rig.reset = pytest.fail
     report = examine(rig, move=False)
@@ -185,18 +136,22 @@ def test_nothing_moves_without_consent():
     assert "--move" in report.as_text()
 
 
-def test_only_the_allowed_actions_are_sent_and_the_plant_is_left_safe():
+def test_only_the_allowed_actions_are_sent_and_the_plant_is_left_safe(bench_time):
     report = examine(rig := Rig(), actions=[0, 2])
     assert (report.passed, set(rig.actions), rig.session.owner) == (True, {0, 2}, None)
 
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [("serial", ["mountain-car"]), ("tcp", ["loop", "--rate", 50]), ("tcp", ["grid5", "--lockstep"])],
+    [
+        ("serial", ["flywheel"]),
+        ("tcp", ["loop", "--rate", 100]),
+        ("tcp", ["grid5", "--lockstep"]),
+    ],
 )
 def test_it_passes_the_simulator(kind, words, tmp_path):
     with plant_on(kind, tmp_path, *words) as link:
-        result = summary_of("check", "--link", link, "--move", "--duration", "1s")
+        result = inline_summary("check", "--link", link, "--move", "--duration", "1s")
     assert (result["passed"], result["moved"], result["rejected"]) == (True, True, 0)
     assert result["ticks"] > 10
     assert (result["baud_share"] is None) == (kind == "tcp")
@@ -218,8 +173,66 @@ def test_at_a_terminal_it_asks_first(typed, moved, tmp_path):
     assert result["moved"] == moved
 
 
+def serve_with_mistake(port, stop, reshape=lambda message: message, crc_in="little", crc_out="little"):
+    """A plant written by hand from the protocol's page."""
+    session, rest = PlantSession(Rig(), PERIOD, time.monotonic), b""
+    while not stop.is_set():
+        *pieces, rest = (rest + port.read(0.005)).split(b"\0")
+        bodies = [cobs.decode(piece) for piece in pieces if piece]
+        whole = [body[:-4] for body in bodies if body[-4:] == zlib.crc32(body[:-4]).to_bytes(4, crc_in)]
+        for reply in filter(
+            None, [*(session.receive(decode(payload)) for payload in whole), session.advance()]
+        ):
+            payload = reshape(encode(reply))
+            port.write(b"\0%b\0" % cobs.encode(payload + zlib.crc32(payload).to_bytes(4, crc_out)))
+
+
+def fields(kind, change):
+    def reshape(payload):
+        items = msgpack.unpackb(payload)
+        return msgpack.packb(change(items)) if items[0] == kind else payload
+
+    return {"reshape": reshape}
+
+
+MISTAKES = {
+    "sends its CRC reversed": ({"crc_out": "big"}, "CRC is reversed"),
+    "reverses every CRC": ({"crc_in": "big", "crc_out": "big"}, "CRC is reversed"),
+    "expects the CRC reversed": ({"crc_in": "big"}, "only frames whose CRC is reversed"),
+    "short HELLO": (fields(5, lambda items: items[:13]), "lacks `watchdog_ticks`"),
+    "short STATE": (fields(6, lambda items: items[:-1]), "lacks `late_us`"),
+    "nil reward": (fields(6, lambda items: [*items[:4], None, *items[5:]]), "nil for `reward`"),
+    "short state": (
+        fields(6, lambda items: [*items[:3], items[3][:1], *items[4:]]),
+        "`state` holds 1 numbers",
+    ),
+    "cut STATE": (
+        {"reshape": lambda payload: payload[: -1 if payload[1] == 6 else None]},
+        "cut short at `late_us`",
+    ),
+}
+
+
+def test_a_wrong_crc_and_a_missing_or_short_field_are_named_over_a_serial_line(tmp_path):
+    def report_on(name):
+        stop, path = threading.Event(), tmp_path / name
+        with contextlib.closing(make_pty(path)) as port, open_link(str(path)) as link:
+            served = pool.submit(serve_with_mistake, port, stop, **MISTAKES[name][0])
+            try:
+                return examine(link, seconds=0.3, patience=1.5)
+            finally:
+                stop.set()
+                served.result()
+
+    with ThreadPoolExecutor(2 * len(MISTAKES)) as pool:  # Each mostly sleeps.
+        reports = list(pool.map(report_on, MISTAKES))
+    for report, (_, words) in zip(reports, MISTAKES.values(), strict=True):
+        causes = " ".join(finding.cause for finding in report.findings if finding.verdict == "fail")
+        assert (words in causes, "--baud" in causes) == (True, False), report.as_text()
+
+
 def test_a_missing_port_fails_with_its_cause(tmp_path):
-    done = controller("check", "--link", tmp_path / "none", "--wait", "200ms", status=1)
+    done = inline("check", "--link", tmp_path / "none", "--wait", "200ms", status=1)
     assert "there is no port" in done.stdout
 
 
@@ -231,4 +244,4 @@ def test_ports_lists_usb_first_and_as_plain_text(monkeypatch, capsys):
     monkeypatch.setattr(ports.list_ports, "comports", lambda: found)
     ports.main(SimpleNamespace(json=False))
     assert capsys.readouterr().out.split()[:2] == ["/dev/ttyUSB0", "Uno?[2J"]
-    assert isinstance(summary_of("ports"), list)
+    assert isinstance(inline_summary("ports"), list)
