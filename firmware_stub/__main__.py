@@ -7,55 +7,102 @@ import tempfile
 from pathlib import Path
 
 from firmware_stub import launch
-from firmware_stub.build import LIBRARY, Options, build
+from firmware_stub.build import LIBRARY, MICROPYTHON, Image, Options, build
+from firmware_stub.sketch import build_sketch, calls_policy, main_file
+from firmware_stub.tidying import afterwards
 from protocol.command_line import number, run_command, say
-from protocol.errors import UsageError
+from protocol.errors import TickwiseError, UsageError
 from protocol.links import DEFAULT_BAUD
+from protocol.text import pace
 
+_RATE = 100
 _PURPOSES = {
-    "uno": "mountain car as an Arduino Uno sketch, under simavr",
+    "uno": "mountain car, or your own sketch, on an Arduino Uno under simavr",
     "cortex-m": "mountain car on a bare Cortex-M3, under QEMU",
     "host": "mountain car in C, as a program on this computer",
+    "micropython": "mountain car under MicroPython's unix port",
 }
 
 
-def _add_board_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--pty", type=Path, metavar="PATH", help="put the board's serial port here")
-    add("--policy", type=Path, metavar="HEADER", help="let an exported policy drive one episode by itself")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--rate", type=number(0.01, 100_000), default=100, metavar="HZ", help="(%(default)g)")
-    add("--lockstep", action="store_true", help="wait for each action, with no clock")
+def _add_board_flags(parser: argparse.ArgumentParser, board: str) -> None:
+    parser.set_defaults(sketch=None, policy=None)
     add = parser.add_argument
-    add(
-        "--baud",
-        type=number(300, 2_000_000, int),
-        default=DEFAULT_BAUD,
-        help="paces only the Uno (%(default)s)",
-    )
+    add("--pty", type=Path, metavar="PATH", help="put the board's serial port here")
+    if board != "micropython":
+        add(
+            "--policy",
+            type=Path,
+            metavar="HEADER",
+            help="let an exported policy drive: one episode, with no --pty",
+        )
+    if board == "uno":
+        add("--sketch", type=Path, metavar="FOLDER", help="run this sketch, with a motor wired to its pins")
+    pacing = parser.add_mutually_exclusive_group().add_argument
+    pacing("--rate", type=number(0.01, 100_000), metavar="HZ", help=f"({_RATE})")
+    pacing("--lockstep", action="store_true", help="wait for each action, with no clock")
+    add("--baud", type=number(300, 2_000_000, int), help=f"paces only the Uno ({DEFAULT_BAUD})")
     add("--build-dir", type=Path, metavar="FOLDER", help="build here and keep the image")
 
 
+def _refuse_misuse(args: argparse.Namespace) -> None:
+    if not (args.pty or args.policy):
+        raise UsageError("give --pty PATH, where the board's serial port is to be")
+    if args.policy and not any(
+        name in args.policy.read_bytes() for name in (b"policy_action", b"policy_step")
+    ):
+        raise UsageError(f"{args.policy} is not a policy that was exported with the default --prefix")
+    if args.sketch and (args.rate or args.lockstep or args.baud):
+        raise UsageError("a sketch sets its own rates, so it takes no --rate, --lockstep or --baud")
+    if args.sketch and not args.pty and calls_policy(args.sketch):
+        raise UsageError("this sketch calls the policy itself; give --pty PATH to see what it prints")
+
+
 def _run_board(args: argparse.Namespace) -> int:
-    options = Options(0 if args.lockstep else round(1e6 / args.rate), args.baud, args.policy)
-    with tempfile.TemporaryDirectory(prefix="tickwise-") as scratch:
-        image = build(args.command, args.build_dir or Path(scratch), options)
+    _refuse_misuse(args)
+    rate, baud = None if args.lockstep else args.rate or _RATE, args.baud or DEFAULT_BAUD
+    scratch = Path(tempfile.mkdtemp(prefix="tickwise-"))
+    with afterwards(lambda: shutil.rmtree(scratch, ignore_errors=True)):
+        folder = args.build_dir or scratch
+        if args.sketch:
+            image, greeting = (
+                build_sketch(args.sketch, folder, args.policy),
+                f"{main_file(args.sketch).stem} listens",
+            )
+        else:
+            image = build(args.command, folder, Options(round(1e6 / rate) if rate else 0, baud, args.policy))
+            greeting = f"mountain-car listens {pace(rate)}"
         for part, (flash, ram) in image.sizes.items():
             say(f"{part} takes {flash:,} bytes of flash and {ram:,} bytes of RAM")
+        if not args.pty:
+            return _run_episode(image, scratch / "port", has_goal=not args.sketch)
+        greeting += f". Try: controller run --link {args.pty}" + f" --baud {baud}" * (baud != DEFAULT_BAUD)
         if args.policy:
-            print(line := launch.first_line(image, Path(scratch) / "port"))
-            return 0 if line.startswith("reached") else 1
-        pace = "in lockstep" if args.lockstep else f"at {args.rate:g} Hz"
-        command = f"controller run --link {args.pty}" + f" --baud {args.baud}" * (args.baud != DEFAULT_BAUD)
+            greeting = f"the policy drives, and the board listens and prints at {args.pty}"
         with contextlib.suppress(KeyboardInterrupt):
-            launch.serve(image, args.pty, lambda: say(f"mountain-car listens {pace}. Try: {command}"))
+            launch.serve(image, args.pty, lambda: say(greeting))
     return 0
 
 
+def _run_episode(image: Image, port: Path, has_goal: bool) -> int:
+    report = launch.episode_report(image, port, say)
+    if report.startswith("stopped: "):
+        raise TickwiseError(report.removeprefix("stopped: "))
+    if has_goal:
+        report = report.replace("terminated after", "reached the goal in")
+        report = report.replace("truncated after", "did not reach the goal in")
+    print(report)
+    return int(report.startswith("did not"))
+
+
 def _copy(args: argparse.Namespace) -> None:
-    if (target := args.folder / LIBRARY.name).exists():
+    source = MICROPYTHON / "tickwise.py" if args.micropython else LIBRARY
+    if (target := args.folder / source.name).exists():
         raise UsageError(f"{target} is there already, and may hold your changes; move it away first")
-    shutil.copytree(LIBRARY, target, copy_function=shutil.copyfile)
+    if args.micropython:
+        args.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+    else:
+        shutil.copytree(source, target, copy_function=shutil.copyfile)
     print(f"The library is in {target}")
 
 
@@ -66,9 +113,12 @@ def main() -> None:
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for board, purpose in _PURPOSES.items():
-        _add_board_flags(commands.add_parser(board, help=purpose, description=f"Build and run {purpose}."))
+        _add_board_flags(
+            commands.add_parser(board, help=purpose, description=f"Build and run {purpose}."), board
+        )
     copy = commands.add_parser("copy", help="copy the C library and its examples into a folder")
     copy.add_argument("folder", type=Path, help="such as ~/Arduino/libraries, or a PlatformIO project's lib")
+    copy.add_argument("--micropython", action="store_true", help="copy tickwise.py in its place")
     args = parser.parse_args()
     run_command("firmware_stub", lambda: _copy(args) if args.command == "copy" else _run_board(args))
 

@@ -1,11 +1,9 @@
 """Runs an image with its serial port on a pseudo-terminal."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,30 +11,26 @@ from pathlib import Path
 from select import select
 
 from firmware_stub.build import Image
+from firmware_stub.tidying import afterwards, die_with_parent
 from protocol.errors import TickwiseError
 from protocol.links.ports import make_pty
+from protocol.text import plain
 
-_PR_SET_PDEATHSIG = 1
 _LONGEST_EPISODE = 300.0
-
-
-def _die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 @contextlib.contextmanager
 def _powered(image: Image, port: int) -> Iterator[Callable[[], None]]:
     """The board runs inside this. It gives a function that raises if the board has stopped by itself."""
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
-        output = port if image.command[0] == "qemu-system-arm" else subprocess.DEVNULL
+        output = port if image.command[0] in ("qemu-system-arm", "micropython") else subprocess.DEVNULL
         board = subprocess.Popen(
             image.command,
             stdin=port,
             stdout=output,
             stderr=errors,
             process_group=0,
-            preexec_fn=_die_with_parent,
+            preexec_fn=die_with_parent,
         )
 
         def watch() -> None:
@@ -58,7 +52,8 @@ def serve(image: Image, path: Path, ready: Callable[[], None]) -> None:
     presses: list[int] = []
     signal.signal(signal.SIGUSR1, lambda number, _: presses.append(number))
     signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with contextlib.closing(make_pty(path)) as port:
+    port = make_pty(path)
+    with afterwards(port.close):
         while True:
             with _powered(image, port.fileno()) as watch:
                 ready()
@@ -75,12 +70,16 @@ def running(image: Image, path: Path) -> Iterator[Callable[[], None]]:
         yield watch
 
 
-def first_line(image: Image, path: Path) -> str:
-    """Run until the board has printed a line, and return that."""
-    with running(image, path) as watch, open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb") as port:
-        until = time.monotonic() + _LONGEST_EPISODE
-        while not select([port], [], [], 0.1)[0]:
+def episode_report(image: Image, path: Path, say: Callable[[str], None]) -> str:
+    """Run an image with a policy until it prints how an episode ended. `say` gets the sketch's own lines."""
+    with running(image, path) as watch, open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb", 0) as port:
+        until, line = time.monotonic() + _LONGEST_EPISODE, b""
+        while time.monotonic() < until:
             watch()
-            if time.monotonic() > until:
-                raise TickwiseError(f"the board printed nothing in {_LONGEST_EPISODE:g} s")
-        return port.readline().decode(errors="replace").strip()
+            line += port.read(1) if select([port], [], [], 0.1)[0] else b""
+            if line.endswith(b"\n"):
+                text, line = plain(line.decode(errors="replace").strip()), b""
+                if text.startswith(("terminated after", "truncated after", "stopped: ")):
+                    return text
+                say(f"plant: {text}")
+        raise TickwiseError(f"no episode ended in {_LONGEST_EPISODE:g} s; does loop() poll the plant?")

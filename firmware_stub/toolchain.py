@@ -1,9 +1,11 @@
 """The compilers and emulators that each board needs."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
+from firmware_stub.tidying import die_with_parent
 from protocol.errors import TickwiseError
 
 ARDUINO = Path("/usr/share/arduino/hardware/arduino/avr")
@@ -21,8 +23,10 @@ _NEEDS: dict[str, dict[str, str | Path]] = {
     },
     "cortex-m": {"gcc-arm-none-eabi": "arm-none-eabi-gcc", "qemu-system-arm": "qemu-system-arm"},
     "host": {"gcc": "cc"},
+    "micropython": {"micropython": "micropython"},
+    "sketch": {"arduino-builder": "arduino-builder"},
 }
-BOARDS = tuple(_NEEDS)
+BOARDS = "uno", "cortex-m", "host", "micropython"
 
 
 def missing_tools(board: str) -> str | None:
@@ -33,13 +37,24 @@ def missing_tools(board: str) -> str | None:
     ]
     if not packages:
         return None
-    return f"{board} needs tools that are missing. On Debian or Ubuntu: sudo apt install {' '.join(packages)}"
+    advice = (
+        f"{board} needs tools that are missing. On Debian or Ubuntu: sudo apt install {' '.join(packages)}"
+    )
+    return advice + " (Debian 12 has none, but conda-forge does)" * (board == "micropython")
+
+
+def require_tools(*boards: str) -> None:
+    if advice := [words for board in boards if (words := missing_tools(board))]:
+        raise TickwiseError("\n".join(advice))
 
 
 def run_tool(*command: str | Path, folder: Path) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"TMPDIR": str(folder)}, preexec_fn=die_with_parent,
+        capture_output=True, text=True, errors="replace",
+    )  # fmt: skip
     if done.returncode:
-        raise TickwiseError(f"{command[0]} failed:\n{done.stderr.strip()}")
+        raise TickwiseError(f"{command[0]} failed:\n{(done.stderr.strip() or done.stdout.strip())}")
     return done.stdout
 
 

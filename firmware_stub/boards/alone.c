@@ -1,42 +1,155 @@
-/* Takes the place of tickwise.c: an exported policy drives the plant for one episode, with no controller and
- * as fast as the board can. It then prints how the episode ended, and the time that a choice took. */
+/* Takes the place of tickwise.c: an exported policy drives the plant, with no controller. After each episode it
+ * prints how that ended, and the time that a choice took. A simulation runs as fast as the board can. */
 #include <tickwise.h>
 
 #include "policy.h"
+
+#ifndef POLICY_DIMENSIONS
+#define POLICY_DIMENSIONS 0
+#endif
+#ifndef POLICY_STATES
+#define POLICY_STATES 0
+#endif
+#ifndef POLICY_ACTIONS
+#define POLICY_ACTIONS 0
+#endif
+#ifndef POLICY_DRIVES
+#define POLICY_DRIVES 0
+#endif
+#define LONGEST_EPISODE 10000 /* Steps, for a plant that ends none. */
+
+enum { STOPPED, FAULTY, WILL_RESET, IN_RESET, RUNNING };
+
+static uint8_t phase;
+static uint32_t steps, choosing_us;
+static float earned, drives[8];
 
 static void print(const char *text) {
   while (*text) text += tickwise_write((const uint8_t *)text, 1);
 }
 
-static void print_number(uint32_t number) {
+static void print_number(uint32_t number, uint8_t decimals) {
   char digit[2] = {(char)('0' + number % 10), 0};
-  if (number >= 10) print_number(number / 10);
+  if (number >= 10 || decimals) print_number(number / 10, decimals ? decimals - 1 : 0);
+  if (decimals == 1) print(".");
   print(digit);
 }
 
-bool tickwise_begin(tickwise_plant *plant, const tickwise_spec *spec, float *memory, size_t size) {
-  static tickwise_reading reading;
-  uint32_t steps = 0, choosing_us = 0;
-  (void)plant, (void)spec, (void)size;
-  reading.state = memory;
-  while (!tickwise_reset(!steps++, &reading)) {}
-  for (steps = 0; !reading.terminated && !reading.truncated; steps++) {
-    uint32_t began = tickwise_micros();
-    uint8_t action = policy_action(reading.state);
-    choosing_us += tickwise_micros() - began;
-    reading.action = tickwise_actuate(action);
-    tickwise_sense(&reading);
-  }
+static void stop(const char *why, const char *detail) {
+  phase = STOPPED;
   tickwise_go_safe();
-  print(reading.terminated ? "reached the goal in " : "did not reach the goal in ");
-  print_number(steps);
-  print(" steps; a choice took ");
-  print_number(choosing_us / steps);
+  print("stopped: ");
+  print(why);
+  print(detail);
+  print("\n");
+}
+
+#if POLICY_DRIVES
+static policy_memory memory;
+
+static uint8_t choose(const tickwise_plant *p) {
+  if (!steps) policy_reset(&memory);
+  policy_step(&memory, p->reading.state, drives);
+  for (uint8_t i = 0; i < POLICY_DRIVES; i++) {
+    const tickwise_range *range = p->rig->drives + i;
+    drives[i] = drives[i] > range->high ? range->high : drives[i] >= range->low ? drives[i] : range->low;
+  }
+  return 0;
+}
+#elif POLICY_STATES
+static uint8_t choose(const tickwise_plant *p) { return policy_action(p->reading.index); }
+#else
+static uint8_t choose(const tickwise_plant *p) { return policy_action(p->reading.state); }
+#endif
+
+static void act(tickwise_plant *p) {
+  uint32_t began = tickwise_micros();
+  uint8_t action = choose(p);
+  choosing_us += tickwise_micros() - began;
+  p->reading.action = tickwise_actuate(action);
+  p->deadline += p->spec->period_us;
+}
+
+static void end_episode(const tickwise_plant *p) {
+  phase = WILL_RESET;
+  tickwise_go_safe();
+  print(p->reading.terminated ? "terminated after " : "truncated after ");
+  print_number(steps, 0);
+  print(earned < 0 ? " steps, with a return of -" : " steps, with a return of ");
+  print_number((uint32_t)(100 * (earned < 0 ? -earned : earned) + 0.5f), 2);
+  print("; a choice took ");
+  print_number(choosing_us / steps, 0);
   print(" us\n");
+}
+
+static void keep_resetting(tickwise_plant *p) {
+  bool begin = phase == WILL_RESET;
+  phase = IN_RESET;
+  if (!tickwise_reset(begin, &p->reading) || phase != IN_RESET) return;
+  phase = RUNNING;
+  steps = choosing_us = 0;
+  earned = 0;
+  p->deadline = tickwise_micros();
+  act(p);
+}
+
+static void step(tickwise_plant *p) {
+  p->reading.reward = 0;
+  p->reading.terminated = p->reading.truncated = false;
+  tickwise_sense(&p->reading);
+  earned += p->reading.reward;
+  if (phase != RUNNING) return;
+  if (++steps == LONGEST_EPISODE || p->reading.terminated || p->reading.truncated) end_episode(p);
+  else act(p);
+}
+
+static const char *misfit(const tickwise_spec *spec, uint8_t drive_count) {
+#ifdef POLICY_STEP_US
+  uint32_t step_us = spec->step_us ? spec->step_us : spec->period_us, learned = POLICY_STEP_US;
+  if (step_us && (step_us > learned + learned / 100 || step_us < learned - learned / 100)) return "another tick rate";
+#endif
+  if (spec->dimensions != POLICY_DIMENSIONS || spec->states != POLICY_STATES) return "other states";
+  return spec->actions != POLICY_ACTIONS || drive_count != POLICY_DRIVES ? "other actions" : NULL;
+}
+
+bool tickwise_begin_rig(tickwise_plant *p, const tickwise_spec *spec, const tickwise_rig *rig, float *state,
+                        size_t size) {
+  const char *problem = misfit(spec, rig ? rig->drive_count : 0);
+  (void)size;
+  p->spec = spec;
+  p->rig = rig;
+  p->reading.state = state;
+  phase = WILL_RESET;
+  tickwise_go_safe();
+  if (problem) stop("the policy is for a plant with ", problem);
   return true;
 }
 
-uint16_t tickwise_poll(tickwise_plant *plant) {
-  (void)plant;
+bool tickwise_begin(tickwise_plant *p, const tickwise_spec *spec, float *state, size_t size) {
+  return tickwise_begin_rig(p, spec, NULL, state, size);
+}
+
+float *tickwise_drives(tickwise_plant *p, uint8_t action) {
+  (void)p, (void)action;
+  return drives;
+}
+
+uint16_t tickwise_poll(tickwise_plant *p) {
+  if (phase == WILL_RESET || phase == IN_RESET) keep_resetting(p);
+  else if (phase == RUNNING && (p->spec->stepped || (int32_t)(tickwise_micros() - p->deadline) >= 0)) step(p);
+  if (phase > FAULTY) return 0;
+  tickwise_go_safe(); /* A callback that latched a fault may have moved something since. */
   return 50000;
+}
+
+void tickwise_fault(tickwise_plant *p, const char *text) {
+  (void)p;
+  if (phase <= FAULTY || !text) return;
+  stop("a fault was latched: ", text);
+  phase = FAULTY;
+}
+
+void tickwise_clear_fault(tickwise_plant *p) {
+  (void)p;
+  if (phase == FAULTY) phase = WILL_RESET;
 }

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "uno_bench.h"
+
 enum { HERTZ = 16000000, UCSR0A = 0xC0, UBRR0L = 0xC4, UBRR0H = 0xC5, DOUBLE_SPEED = 2 };
 enum { SLICE_CYCLES = 1600 }; /* Bytes cross, and the clocks are compared, every 100 us. */
 
@@ -44,6 +46,7 @@ static avr_cycle_count_t exchange(avr_t *avr, avr_cycle_count_t when, void *unus
   /* simavr counts a parity bit that 8N1 does not have. */
   uart->cycles_per_byte = 10 * divider * (avr->data[UCSR0A] & DOUBLE_SPEED ? 8 : 16);
   keep_pace();
+  run_bench(avr, (double)SLICE_CYCLES / HERTZ);
   if (sent_count) count = write(STDIN_FILENO, sent, sent_count); /* As on a wire, what nobody reads is lost. */
   sent_count = 0;
   count = queued < uart_fifo_fifo_size - sizeof received ? read(STDIN_FILENO, received, sizeof received) : 0;
@@ -68,6 +71,7 @@ int main(int argc, char **argv) {
   uart = (avr_uart_t *)io;
   uart->flags = 0; /* No echo to the console, and no sleeping when the port is polled. */
   avr_irq_register_notify(io->irq + UART_IRQ_OUTPUT, on_byte, NULL);
+  show_count(avr, 0);
   avr_cycle_timer_register(avr, SLICE_CYCLES, exchange, NULL);
   do state = avr_run(avr);
   while (state != cpu_Done && state != cpu_Crashed);

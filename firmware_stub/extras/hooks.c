@@ -22,4 +22,5 @@ void tickwise_sense(tickwise_reading *reading) { hooks.sense(reading); }
 void tickwise_go_safe(void) { hooks.go_safe(); }
 
 unsigned rejected(void) { return plant.rejected; }
-unsigned memory_floats(unsigned dimensions, unsigned name_size) { return TICKWISE_MEMORY(dimensions, name_size); }
+void set_tick(unsigned tick) { plant.tick = (uint16_t)tick; }
+unsigned memory_floats(unsigned dimensions, unsigned drives) { return TICKWISE_RIG_MEMORY(dimensions, drives); }

@@ -1,20 +1,16 @@
-"""The C library on a clock and a line that the tests control."""
+"""The C library as a `Board`."""
 
 import ctypes as c
 import functools
 import subprocess
 import tempfile
-from collections import deque
 
 from firmware_stub.build import LIBRARY, STRICT
 from firmware_stub.toolchain import missing_tools
-from protocol.framing import Deframer, frame
-from protocol.messages import Action, Open, Run, decode, encode
-from sim_plant.tasks.mountain_car import MountainCar
+from tests.firmware_stub.board import Board
 from tests.helpers import need
 
 EXTRAS = LIBRARY.parent / "extras"
-TOKEN = 0x12345678
 Floats = c.POINTER(c.c_float)
 
 
@@ -42,7 +38,7 @@ class CSpec(c.Structure):
         ("name", c.c_char_p), ("period_us", c.c_uint32), ("actions", c.c_uint8), ("dimensions", c.c_uint8),
         ("low", Floats), ("high", Floats), ("wraps", c.c_uint32), ("states", c.c_uint32),
         ("reward_low", c.c_float), ("reward_high", c.c_float), ("discount", c.c_float),
-        ("watchdog_ticks", c.c_uint16), ("endless", c.c_bool), ("stepped", c.c_bool),
+        ("watchdog_ticks", c.c_uint16), ("endless", c.c_bool), ("stepped", c.c_bool), ("step_us", c.c_uint32),
     ]  # fmt: skip
 
 
@@ -68,115 +64,107 @@ class Hooks(c.Structure):
     _fields_ = list(HOOKS.items())
 
 
-class Board:
-    """Hardware that moves between callbacks: `driven` is each action's time since the last sense.
+class Limit(c.Structure):
+    _fields_ = [("dimension", c.c_uint8), ("low", c.c_float), ("high", c.c_float)]
 
-    Its microsecond clock wraps a quarter of a second after it starts.
-    """
 
-    def __init__(self, spec=MountainCar.spec, period_us=10_000, spare_floats=0, **extra):
-        self.library = library = _library()
-        self.spec, self.plant = spec, c.byref(c.c_char.in_dll(library, "plant"))
-        self.now, self.room, self.incoming, self.wire, self.line = (
-            2**32 - 250_000,
-            10**9,
-            deque(),
-            b"",
-            Deframer(),
-        )
-        self.motor, self.driven, self.intervals, self.resets = "unset", {}, [], []
-        self.state, self.reward, self.terminated, self.ready = spec.low or 0, -1.0, False, True
-        self._hooks = Hooks(*(kind(self._caller(name)) for name, kind in HOOKS.items()))
+class Rig(c.Structure):
+    _fields_ = [
+        ("drive_count", c.c_uint8), ("drives", Floats), ("follow_count", c.c_uint8),
+        ("follows", c.POINTER(c.c_uint8)), ("limit_count", c.c_uint8), ("limits", c.POINTER(Limit)),
+        ("names", c.POINTER(c.c_char_p)), ("units", c.POINTER(c.c_char_p)),
+    ]  # fmt: skip
+
+
+def array(kind, values):
+    return (kind * len(values))(*values) if values else None
+
+
+def rig_of(spec):
+    return Rig(
+        len(spec.drives), array(c.c_float, sum(spec.drives, ())), len(spec.follows),
+        array(c.c_uint8, sum(spec.follows, ())), len(spec.limits), array(Limit, spec.limits),
+        *(array(c.c_char_p, [text.encode() for text in texts]) for texts in (spec.names, spec.units)),
+    )  # fmt: skip
+
+
+class CBoard(Board):
+    def begin(self, period_us, spare_floats=0, **extra):
+        spec, library = self.spec, _library()
+        self.library, self.plant = library, c.byref(c.c_char.in_dll(library, "plant"))
+        library.tickwise_drives.restype = Floats
+        self._hooks = Hooks(*(kind(getattr(self, f"_{name}")) for name, kind in HOOKS.items()))
         c.memmove(c.byref(Hooks.in_dll(library, "hooks")), c.byref(self._hooks), c.sizeof(Hooks))
-        low, high = ((c.c_float * len(bounds))(*bounds) for bounds in (spec.low, spec.high))
         self._spec = CSpec(
-            spec.name.encode(), period_us, spec.actions, len(low), low, high, sum(1 << i for i in spec.wraps),
-            spec.states, *(spec.reward_range or (0, 0)), spec.discount or 0, endless=not spec.episodic,
-            **extra,
+            spec.name.encode(), period_us, spec.actions, len(spec.low), array(c.c_float, spec.low),
+            array(c.c_float, spec.high), sum(1 << i for i in spec.wraps), spec.states,
+            *(spec.reward_range or (0, 0)), spec.discount or 0, endless=not spec.episodic, **extra,
         )  # fmt: skip
-        floats = library.memory_floats(len(low), len(spec.name.encode()) + 1) + spare_floats
+        self._rig, floats = (
+            rig_of(spec),
+            library.memory_floats(len(spec.low), len(spec.drives)) + spare_floats,
+        )
         self._memory = (c.c_float * floats)()
-        size = c.c_size_t(4 * floats)
-        self.began = bool(library.tickwise_begin(self.plant, c.byref(self._spec), self._memory, size) & 1)
+        memory = self._memory, c.c_size_t(4 * floats)
+        if spec.drives or spec.follows or spec.limits or spec.names or spec.units:
+            return bool(
+                library.tickwise_begin_rig(self.plant, c.byref(self._spec), c.byref(self._rig), *memory) & 1
+            )
+        return bool(library.tickwise_begin(self.plant, c.byref(self._spec), *memory) & 1)
 
-    def _caller(self, name):
-        return lambda *arguments: getattr(self, name)(*arguments)
-
-    def read(self):
+    def _read(self):
         return self.incoming.popleft() if self.incoming else -1
 
-    def write(self, address, count):
-        data = c.string_at(address, min(count, self.room))
-        self.room -= len(data)
-        self.wire += data
-        self.line.feed(data)
-        return len(data)
+    def _write(self, address, count):
+        return self.take(c.string_at(address, count))
 
-    def micros(self):
+    def _micros(self):
         return self.now % 2**32
 
-    def reset(self, begin, first):
-        self.resets.append(begin)
-        self._fill(first.contents)
-        return self.ready
+    def _reset(self, begin, first):
+        if (state := self.reset(begin)) is not None:
+            self._fill(first.contents, state)
+        return state is not None
 
-    def actuate(self, action):
-        if self.motor is None:
-            self.driven = {}
-        self.motor = action
-        return action
+    def _actuate(self, action):
+        return self._report(action, self.actuate(self._meaning(action)))
 
-    def sense(self, pointer):
-        self._fill(reading := pointer.contents)
-        reading.reward, reading.terminated = self.reward, self.terminated
-        self.intervals.append(self.driven)
-        self.driven = {}
+    def _sense(self, pointer):
+        r = pointer.contents
+        state, r.reward, r.terminated, r.truncated, applied = self.sense(self._meaning(r.action))
+        r.action = self._report(r.action, applied)
+        self._fill(r, state)
 
-    def go_safe(self):
-        self.motor = None
+    def _go_safe(self):
+        self.go_safe()
 
-    def _fill(self, reading):
+    def _meaning(self, action):
+        count = len(self.spec.drives)
+        return tuple(self.library.tickwise_drives(self.plant, action)[:count]) if count else action
+
+    def _report(self, action, applied):
+        for i in range(len(self.spec.drives)):
+            self.library.tickwise_drives(self.plant, action)[i] = applied[i]
+        return action if self.spec.drives else applied
+
+    def _fill(self, reading, state):
         if self.spec.discrete:
-            reading.index = self.state
+            reading.index = state
         for i in range(len(self.spec.low)):
-            reading.state[i] = self.state[i]
+            reading.state[i] = state[i]
 
-    def poll(self):
-        """The messages that have come out."""
-        self.spare_us = self.library.tickwise_poll(self.plant) & 0xFFFF
-        messages = [decode(payload) for payload in self.line.payloads]
-        self.line.payloads.clear()
-        return messages
+    def run(self):
+        return self.library.tickwise_poll(self.plant) & 0xFFFF
 
-    def feed(self, data):
-        self.incoming.extend(data)
-        messages = self.poll()
-        while self.incoming:
-            messages += self.poll()
-        return messages
+    def rejected(self):
+        return self.library.rejected()
 
-    def send(self, message):
-        return self.feed(frame(encode(message)))
-
-    def stall(self, micros):
-        self.now += micros
-        self.driven[self.motor] = self.driven.get(self.motor, 0) + micros
-
-    def wait(self, micros, every=100):
-        messages = []
-        for _ in range(micros // every):
-            self.stall(every)
-            messages += self.poll()
-        return messages
-
-    def start(self, token=TOKEN):
-        """The first state."""
-        self.send(Open(1, token))
-        return self.send(Run(token))[-1]
-
-    def answer(self, state, action):
-        return self.send(Action(state.session, state.tick, action))
+    def set_tick(self, tick):
+        self.library.set_tick(tick)
 
     def fault(self, text):
         self._fault = text.encode()
         self.library.tickwise_fault(self.plant, self._fault)
+
+    def clear_fault(self):
+        self.library.tickwise_clear_fault(self.plant)

@@ -1,30 +1,61 @@
 """Real images, on emulated boards, against the real commands."""
 
+import contextlib
+import io
 import json
 import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from controller.storage.checkpoint import Checkpoint
+from controller import cli, load_learner
 from firmware_stub import launch
-from firmware_stub.build import LIBRARY, Options, build
+from firmware_stub.build import LIBRARY, MICROPYTHON, Image, Options, build
 from firmware_stub.toolchain import BOARDS
 from protocol.connection import Connection
+from protocol.errors import TickwiseError
 from protocol.links import open_link
 from protocol.messages import FIRST, LAST
 from sim_plant.tasks.mountain_car import MountainCar
 from tests.firmware_stub.c_plant import need_board
-from tests.helpers import Background, children_of, command, learned, run, start_run, summary_of, wait_until
+from tests.helpers import Background, children_of, command, inline_summary, learned, start_run, wait_until
+
+PINS = """
+class Pin:
+    height = duty = 0
+    def __init__(self, *_, **__): pass
+    def duty_u16(self, duty): Pin.duty = duty
+    def read_u16(self):
+        Pin.height += (Pin.duty - Pin.height) / 5
+        return int(Pin.height)
+ADC = PWM = Pin
+UART = open(0, "r+b")
+"""
 
 
 def start_board(board, port, *words):
     need_board(board)
-    scratch = os.environ | {"TMPDIR": str(port.parent)}  # A killed launcher leaves its build behind.
+    scratch = os.environ | {"TMPDIR": str(port.parent)}
     return Background("firmware_stub", board, "--pty", port, *words, env=scratch).wait_for("listens")
+
+
+def check(port):
+    """The result, and its findings by name. A busy computer slows an emulator, so its pace is not judged."""
+    args = cli.parse(["check", "--link", str(port), "--move", "--duration", "1s", "--json"])
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        cli.dispatch(args)
+    result = json.loads(printed.getvalue())
+    findings = {finding["name"]: finding for finding in result["checks"]}
+    failed = {name for name, finding in findings.items() if finding["verdict"] == "fail"}
+    assert failed <= {"tick rate", "round trip"}, result
+    assert {findings[name]["verdict"] for name in ("lease", "watchdog", "frames", "response")} == {"ok"}, (
+        result
+    )
+    return result, findings
 
 
 def firmware_stub(*words, **options):
@@ -34,13 +65,13 @@ def firmware_stub(*words, **options):
 @pytest.mark.parametrize("board", BOARDS)
 def test_each_board_passes_the_check_and_ends_cleanly(board, tmp_path):
     with start_board(board, port := tmp_path / "port") as launcher:
-        result = summary_of("check", "--link", port, "--move", "--duration", "2s")
-        verdicts = {check["name"]: check["verdict"] for check in result["checks"]}
-        assert {verdicts[name] for name in ("lease", "actions", "states", "watchdog", "frames")} == {"ok"}
+        result, findings = check(port)
+        assert {findings[name]["verdict"] for name in ("actions", "states")} == {"ok"}
         assert (result["rate_hz"], result["spec"]["name"]) == (100, "mountain-car")
         (emulator,) = children_of(launcher.process.pid)
         launcher.finish(send=signal.SIGINT if board == "host" else signal.SIGTERM)
     assert not os.path.lexists(port)
+    assert not list(tmp_path.glob("tickwise-*"))
     assert not Path(f"/proc/{emulator}").exists()
     if board == "uno":
         flash, ram = re.search(r"library takes (\S+) bytes of flash and (\S+) bytes", launcher.said).groups()
@@ -49,27 +80,15 @@ def test_each_board_passes_the_check_and_ends_cleanly(board, tmp_path):
         assert result["round_trip_us"]["p50"] > 4000  # The emulated line takes a real one's time.
 
 
-@pytest.mark.parametrize(("board", "rate"), [("uno", 100), ("cortex-m", 200)])
-def test_the_controller_learns_on_a_board_in_real_time(board, rate, tmp_path):
-    with start_board(board, port := tmp_path / "port", "--rate", rate):
-        summary = run(port, "--episodes", 7, "--no-save")
-    assert (summary["rate_hz"], summary["rejected"]) == (rate, 0)
-    assert min(episode["steps"] for episode in summary["episodes"] if episode["terminated"]) < 170
-
-
-@pytest.mark.parametrize("board", BOARDS)
-def test_the_example_is_the_simulators_mountain_car(board, tmp_path):
-    car = MountainCar()
-    with (
-        start_board(board, tmp_path / "port", "--lockstep", "--baud", 10**6),
-        open_link(f"{tmp_path}/port") as link,
-    ):
-        connection, endings = Connection(link), []
-        connection.greet()
-        assert connection.session.spec.misfit(car.spec) is None
+def drive_as_the_simulator(port):
+    car, endings = MountainCar(), []
+    with open_link(str(port)) as link:
+        connection = Connection(link)
+        hello = connection.greet()
+        assert (connection.session.spec.misfit(car.spec), hello.step_seconds) == (None, car.step_seconds)
         connection.start()
         while len(endings) < 2:
-            reading = wait_until(lambda: connection.read(0))
+            reading = wait_until(lambda: connection.read(time.perf_counter() + 1))
             if reading.flags & FIRST:
                 state, outcome = car.reset()[0], [0, False, False]
             else:
@@ -78,16 +97,27 @@ def test_the_example_is_the_simulators_mountain_car(board, tmp_path):
             assert [reading.reward, bool(reading.flags & 2), bool(reading.flags & 4)] == outcome
             endings += [reading.flags] * bool(reading.flags & LAST)
             connection.answer(reading.tick, 1 if endings else 2 * (reading.state[1] >= 0))
+        connection.leave()
     assert endings == [2, 4]
+
+
+@pytest.mark.parametrize("board", BOARDS)
+def test_the_example_is_the_simulators_mountain_car_and_is_learned(board, tmp_path):
+    need_board(board)
+    with launch.running(build(board, tmp_path, Options(0, 10**6)), port := tmp_path / "port"):
+        drive_as_the_simulator(port)
+        summary = inline_summary("run", "--link", port, "--episodes", 7, "--no-save")
+    assert summary["rejected"] == 0
+    assert min(episode["steps"] for episode in summary["episodes"] if episode["terminated"]) < 170
 
 
 def test_a_board_reset_costs_one_episode_and_a_killed_controller_is_replaced(tmp_path):
     def points():
-        return Checkpoint.read(saved).arrays["dictionary.used"][0]
+        return load_learner(saved).dictionary_size
 
     saved = tmp_path / "saved"
     flags = "--learner", "bayesian-sarsa", "--checkpoint", saved, "--save-every", "100ms"
-    with start_board("cortex-m", port := tmp_path / "port", "--rate", 200) as launcher:
+    with start_board("cortex-m", port := tmp_path / "port", "--rate", 400) as launcher:
         with start_run(port, *flags) as first:
             wait_until(lambda: saved.exists() and points() > 0, 120)
             first.finish(-signal.SIGKILL, send=signal.SIGKILL)
@@ -102,31 +132,56 @@ def test_a_board_reset_costs_one_episode_and_a_killed_controller_is_replaced(tmp
     assert summary["dictionary_size"] >= kept
 
 
-def test_no_emulator_outlives_a_killed_launcher(tmp_path):
+def test_a_killed_launcher_leaves_no_emulator_build_or_port(tmp_path):
     def gone(pid):
         try:
             return ") Z " in Path(f"/proc/{pid}/stat").read_text()
         except (FileNotFoundError, ProcessLookupError):
             return True
 
+    def left():
+        return [path for path in tmp_path.iterdir() if path.name.startswith(("tickwise-", "port"))]
+
     with start_board("cortex-m", tmp_path / "port") as launcher:
         (emulator,) = children_of(launcher.process.pid)
-        assert not gone(emulator)
-    wait_until(lambda: gone(emulator), 10)
+        assert (gone(emulator), len(left())) == (False, 2)
+    wait_until(lambda: gone(emulator) and not left(), 10)
 
 
-def test_the_template_builds_from_a_copy_and_greets(tmp_path):
-    need_board("uno")
-    assert firmware_stub("copy", tmp_path / "libraries").returncode == 0
-    copy = tmp_path / "libraries" / LIBRARY.name
-    assert all((copy / name).exists() for name in ("library.properties", "library.json", "src/tickwise.c"))
-    again = firmware_stub("copy", tmp_path / "libraries")
-    assert (again.returncode, "already" in again.stderr) == (2, True)
-    image = build("uno", tmp_path / "build", Options(sketch=copy / "examples/Template/Template.ino"))
-    with launch.running(image, tmp_path / "port"):
-        result = summary_of("check", "--link", tmp_path / "port", "--move", "--duration", "1s")
-    assert (result["spec"]["name"], result["rate_hz"]) == ("my-rig", 50)
-    assert "never changed" in next(check["cause"] for check in result["checks"] if check["name"] == "states")
+def test_the_libraries_are_copied_out_but_never_over_a_copy(tmp_path):
+    for words, files in [
+        ((), [f"{LIBRARY.name}/{name}" for name in ("library.properties", "library.json", "src/tickwise.c")]),
+        (("--micropython",), ["tickwise.py"]),
+    ]:
+        assert firmware_stub("copy", tmp_path / "lib", *words).returncode == 0
+        assert all((tmp_path / "lib" / name).exists() for name in files)
+        again = firmware_stub("copy", tmp_path / "lib", *words)
+        assert (again.returncode, "already" in again.stderr) == (2, True)
+
+
+def test_ctrl_c_stops_micropython_only_while_no_controller_has_it(tmp_path):
+    need_board("micropython")
+    with launch.running(build("micropython", tmp_path), port := tmp_path / "port") as watch:
+        with open_link(str(port)) as link, open(port, "wb", 0) as terminal:
+            (connection := Connection(link)).greet()
+            terminal.write(b"\r\x03")
+            time.sleep(0.05)
+            connection.leave()
+            connection.greet()
+            connection.leave()
+            terminal.write(b"\r\x03")
+            with pytest.raises(TickwiseError, match="status 130"):
+                wait_until(watch, 10)
+
+
+def test_the_manuals_micropython_plant_passes_the_check_on_a_stream(tmp_path, monkeypatch):
+    need_board("micropython")
+    page = (Path(__file__).parents[2] / "docs/microcontroller.md").read_text()
+    program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("Tube())", "Tube(), UART)")
+    program = re.sub("from machine import.*", PINS, program).replace('", 20', '", 100')
+    monkeypatch.setenv("MICROPYPATH", str(MICROPYTHON))
+    with launch.running(Image(("micropython", "-c", program), {}), tmp_path / "port"):
+        assert check(tmp_path / "port")[0]["spec"]["drives"] == [[0, 1]]
 
 
 def test_missing_tools_are_named(tmp_path):

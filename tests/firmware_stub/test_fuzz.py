@@ -28,7 +28,10 @@ def inputs(corpus, count):
 
 def test_the_c_library_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):
     flags = "-O1", "-DREPLAY", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
-    program, cases = compile_with_library("fuzz.c", tmp_path / "replay", *flags), inputs("fuzzed_c.hex", 5000)
+    program, cases = compile_with_library("fuzz.c", tmp_path / "replay", *flags), inputs("fuzzed_c.hex", 3500)
+    cases += [
+        case[:1] + bytes([160 + i % 96]) + case[2:] for i, case in enumerate(cases[::2])
+    ]  # With drives.
     stream = b"".join(len(case).to_bytes(2, "little") + case for case in cases)
     done = subprocess.run(program, input=stream, capture_output=True)
     assert (done.stderr.decode(), done.returncode, int(done.stdout or 0)) == ("", 0, len(cases))

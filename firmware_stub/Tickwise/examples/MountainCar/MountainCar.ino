@@ -1,5 +1,6 @@
 // A simulated plant that needs no wiring. Upload it, close the serial monitor, and run
 //     controller run --link PORT
+#include <TickwiseStream.h>
 #include <tickwise.h>
 
 #include "mountain_car.h"
@@ -16,10 +17,7 @@ static tickwise_plant plant;
 
 int tickwise_read() { return Serial.read(); }
 
-size_t tickwise_write(const uint8_t *bytes, size_t count) {
-  size_t room = Serial.availableForWrite();
-  return Serial.write(bytes, count < room ? count : room);
-}
+size_t tickwise_write(const uint8_t *bytes, size_t count) { return tickwiseWrite(Serial, bytes, count); }
 
 uint32_t tickwise_micros() { return micros(); }
 

@@ -10,7 +10,7 @@
 static const float low[] = {LEFT, -TOP_SPEED}, high[] = {GOAL, TOP_SPEED};
 static const tickwise_spec spec = {
     .name = NAME, .period_us = PERIOD_US, .actions = 3, .dimensions = 2, .low = low, .high = high,
-    .reward_low = -1.0f, .reward_high = 0.0f, .discount = 0.99f, .stepped = true,
+    .reward_low = -1.0f, .reward_high = 0.0f, .discount = 0.99f, .stepped = true, .step_us = 10000,
 };
 static float memory[TICKWISE_MEMORY(2, sizeof NAME)];
 
