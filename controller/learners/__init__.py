@@ -21,6 +21,7 @@ LEARNERS = {
     "ktd-q": "ktd_q:KtdQ",
     "q-learning": "q_learning:QLearning",
     "planner": "planner:Planner",
+    "rig": "rig:RigLearner",
 }
 
 
@@ -34,6 +35,8 @@ def learner_class(name: str) -> type[Learner]:
 
 def default_learner(spec: Spec) -> tuple[str, str]:
     """The best learner for a plant, and why."""
+    if spec.drives:
+        return "rig", "the plant has real-valued drives"
     if spec.states * spec.actions > 1_000_000:
         return "q-learning", "a model of over a million state-action pairs is too large to plan in"
     if not spec.discrete and (spec.dimensions > 20 or spec.actions > 32):

@@ -5,16 +5,17 @@ towards the most likely ones after each solve (MacKay, "Bayesian interpolation",
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve
+from controller.numerics.rng import normal
 from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 
 _LEAST_RIDGE, _MOST_RIDGE = 1e-7, 1e4
-_KINDS = 3
 
 
 class Regression(NamedTuple):
@@ -27,20 +28,29 @@ class Regression(NamedTuple):
     diagonal: Array  # [feature] of (LLᵀ)⁻¹
     weights: Array  # [output, feature]
     noise: Array  # [output] a variance
+    hyperprior: tuple[float, float]  # As if each kind had so many more weights, of this mean square.
 
 
-def make_regression(reserve: Reserve, features: int, outputs: int) -> Regression:
+def make_regression(
+    reserve: Reserve,
+    features: int,
+    outputs: int,
+    ridges: Sequence[float] = (1e-4, 1e-2, 1e-3),
+    hyperprior: tuple[float, float] = (0.0, 0.0),
+) -> Regression:
+    """`ridges` has one to start from for each kind of feature. `features` is a count of whole tiles."""
     triangle = row_start.py_func(features)  # type: ignore[attr-defined]
     return Regression(
         gram=reserve.array(triangle),
         moments=reserve.array((outputs, features)),
         squares=reserve.array(outputs + 1),
         kinds=reserve.array(features, 0, np.int64),
-        ridges=reserve.array((outputs, _KINDS), (1e-4, 1e-2, 1e-3)),
+        ridges=reserve.array((outputs, len(ridges)), ridges),
         inverse=reserve.array(triangle),
         diagonal=reserve.array(features),
         weights=reserve.array((outputs, features)),
         noise=reserve.array(outputs),
+        hyperprior=(float(hyperprior[0]), float(hyperprior[1])),
     )
 
 
@@ -121,14 +131,24 @@ def reestimate(r: Regression, output: int, features: int) -> None:
     """After the last row: the output's noise, and its ridges for the next solve."""
     at, freedom = output * len(r.diagonal), r.squares[-1]
     residual = r.squares[output] - _dot(r.weights, at, r.moments, at, features)
-    for kind in range(_KINDS):
+    for kind in range(r.ridges.shape[1]):
         settled, size = _evidence(r, output, features, kind)
         residual -= r.ridges[output, kind] * size
         freedom -= settled
     r.noise[output] = max(residual, 0.0) / max(freedom, 1.0)
-    for kind in range(_KINDS):
+    for kind in range(r.ridges.shape[1]):
         settled, size = _evidence(r, output, features, kind)
+        settled, size = settled + r.hyperprior[0], size + r.hyperprior[0] * r.hyperprior[1]
         if size > 0.0:
             ridge = r.ridges[output, kind]
             wanted = min(max(r.noise[output] * settled / size, 0.1 * ridge), 10 * ridge)
             r.ridges[output, kind] = min(max(wanted, _LEAST_RIDGE), _MOST_RIDGE)
+
+
+@compiled
+def draw(r: Regression, output: int, features: int, spread: float, rng: Array, out: Array) -> None:
+    """Weights from the posterior of the output that was last solved: w + spread σ L⁻ᵀz, for a normal z."""
+    for i in range(features):
+        out[i] = r.weights[output, i]
+    for row in range(features if spread else 0):
+        _add(out, 0, r.inverse, row_start(row), row + 1, spread * math.sqrt(r.noise[output]) * normal(rng))
