@@ -87,6 +87,7 @@ class Connection:
         """Say goodbye, so that the plant goes safe at once. `start` would open a new session."""
         old, self.session = self.session, ControllerSession()
         self.session.hello, self.session.spec, self.session.reconnects = old.hello, old.spec, old.reconnects
+        self.session.heard_at = old.heard_at
         for _ in range(2):  # Nothing answers it, so it is sent twice in case one is lost.
             self.link.send(self._encode(Bye(old.token)))
 

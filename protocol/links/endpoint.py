@@ -3,12 +3,12 @@
 import ipaddress
 import os
 import socket
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from protocol.errors import PeerError, TickwiseError, UsageError
 from protocol.links.keys import admit_only, read_key
@@ -117,7 +117,8 @@ class Endpoint:
             self.socket.connect(self.address)
         refused = False
         while self._events.poll(0):
-            event = recv_monitor_message(self._events)["event"]
+            # pyzmq's reader of these loads asyncio, which would add 40 ms to `controller send pause`.
+            event = int.from_bytes(self._events.recv_multipart()[0][:2], sys.byteorder)
             accepted = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
             self._ever_connected |= accepted
             self._hang_ups = 0 if accepted else self._hang_ups + 1

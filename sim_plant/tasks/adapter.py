@@ -33,6 +33,9 @@ class Environment:
                     raise
                 say(f"the `{field}` of {name} is not used, since {error}")
         self.step_seconds = self._member("step_seconds", self._simulated_step())
+        stated = (self._member(attribute, None) for attribute in ("dt", "tick"))
+        self.trial_step_seconds = next((x for x in stated if isinstance(x, float) and x > 0), None)
+        """For a PID in a trial, where the environment is known to be a simulation."""
         for method in ("go_safe", "close"):
             if own := self._member(method, None):
                 setattr(self, method, own)

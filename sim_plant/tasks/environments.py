@@ -1,8 +1,6 @@
 """Finding a user's own plant: `gym:ID` or `file.py:factory`."""
 
 import dataclasses
-import importlib.util
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ from protocol.spec import Spec
 from sim_plant.plant import Plant, blame
 from sim_plant.tasks import TaskOptions
 from sim_plant.tasks.wrappers import check_not_forwarded
+from sim_plant.user_files import load_callable
 
 
 def load_environment(task: str, options: TaskOptions) -> Plant:
@@ -53,22 +52,8 @@ def _from_gymnasium(name: str, arguments: dict[str, Any]) -> Any:
 
 
 def _from_file(path: Path, factory: str, arguments: dict[str, Any]) -> Any:
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}")
-    found = importlib.util.spec_from_file_location(f"tickwise_plant_{path.stem}", path)
-    assert found
-    assert found.loader
-    sys.modules[found.name] = module = importlib.util.module_from_spec(found)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # It may import its neighbours.
+    make = load_callable(path, factory, "plant")
     try:
-        found.loader.exec_module(module)
-        make = getattr(module, factory, None)
-        if callable(make):
-            return make(**arguments)
+        return make(**arguments)
     except Exception as error:
         raise blame(f"loading {path}", error) from error
-    own = [name for name, x in vars(module).items() if getattr(x, "__module__", None) == found.name]
-    raise UsageError(
-        f"{path} has no function or class {factory!r}; it defines: {', '.join(own) or 'nothing'}"
-    )

@@ -11,8 +11,10 @@ from sim_plant.tasks.rig import Figures, Gains, Rig
 class Pid:
     """For one episode. Its D term is filtered and acts on the reading, and its I term does not wind up."""
 
-    def __init__(self, gains: Gains, span: float, first_reading: float) -> None:
-        self._gains, self._span = gains, span
+    def __init__(
+        self, gains: Gains, span: float, first_reading: float, drive_range: tuple[float, float] = (-1.0, 1.0)
+    ) -> None:
+        self._gains, self._span, (self._low, self._high) = gains, span, drive_range
         self._last, self._slope, self._integral = first_reading, 0.0, 0.0
 
     def drive(self, reading: float, setpoint: float) -> float:
@@ -21,7 +23,7 @@ class Pid:
         self._slope += ((reading - self._last) / self._span - self._slope) / (1 + smoothing)
         self._last = reading
         drive = p * error + self._integral - d * self._slope
-        if abs(drive) < 1 or drive * error < 0:
+        if (drive < self._high) if i * error > 0 else (drive > self._low):
             self._integral += i * error
         return drive
 
