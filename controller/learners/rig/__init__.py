@@ -45,7 +45,7 @@ class RigLearner(Learner):
     """The control loop calls `observe`, `choose` and `plan`. The rest use those, and check input."""
 
     name = "rig"
-    trains_in_slack = True
+    trains_in_slack = takes_baseline = True
     tuning = Tuning()
     SETTINGS = BASE_SETTINGS | {
         "discount": replace(

@@ -286,6 +286,15 @@ def _publish_dynamics(f: Fit, d: Dynamics) -> None:
             d.mean[reading, i] = draft.mean[reading, i]
 
 
+@inlined
+def _lost(e: Experience) -> bool:
+    """Whether no ending shows the way: there is none, or the last was a goal that it should have met again."""
+    if not e.counts.endings:
+        return True
+    row = e.endings[(e.counts.endings - 1) % len(e.endings)]
+    return bool(e.log.steps[row].reward > 0.0 and e.counts.rows - row > 2 * e.log.steps[row].age)
+
+
 @compiled
 def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: Layout) -> None:
     """While no state has paid better than another, it is being far from the usual that is rewarded."""
@@ -304,9 +313,8 @@ def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: La
     varies = spread > 2e-4 * abs(mean)
     o.state.residual = residual if varies and residual > NEGLIGIBLE * spread else 0.0
     told = o.state.residual or (varies and of_state > NEGLIGIBLE * spread)
-    o.state.searching = p.reward_count >= SEARCH_AFTER and not (
-        told or e.counts.endings or len(plant.follows)
-    )
+    guided = told or len(plant.follows) or not _lost(e)
+    o.state.searching = p.reward_count >= SEARCH_AFTER and not guided
     if o.state.searching:
         for i in range(len(taps)):
             o.weights[i] = taps[i].shape == SQUARED and taps[i].learned == CENTRE_AND_SPREAD

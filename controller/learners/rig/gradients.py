@@ -32,9 +32,10 @@ from controller.numerics.batch import (
     store,
     total,
 )
-from controller.numerics.compiling import compiled
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array
 
+SLOPE_RATE = 1e-3
 CRITIC_EVERY = 4
 """The critic learns from one step in this many, since neighbouring steps are much alike."""
 
@@ -98,6 +99,16 @@ def _shrink(dtape: Array, t: int, factor: Batch) -> None:
                 store(dtape, row, channel, load(dtape, row, channel) * factor)
 
 
+@inlined
+def _tame(r: Rollouts, t: int, plant: Layout, k: Any) -> None:
+    """Cut back each rollout whose gradient at the drives is far steeper than is usual."""
+    slope, most = splat(0.0), max(k.steepest, k.steepest_share * r.gauge.slope)
+    for i in range(len(plant.drives)):
+        slope = maximum(abs(load(r.dtape, t, plant.applied + i)), slope)
+    r.gauge.slope += SLOPE_RATE * (total(minimum(slope, most)) / LANES - r.gauge.slope)
+    _shrink(r.dtape, t, most / maximum(slope, most))
+
+
 @compiled
 def pull_back_policy(
     r: Rollouts,
@@ -112,10 +123,8 @@ def pull_back_policy(
 ) -> None:
     """This adds to the policy's gradient."""
     t, dtape, weight = WINDOW + step, r.dtape, load(r.weights, step)
-    draw, dx, steepest = w.dout[: len(plant.drives)], w.dx[: len(taps)], splat(k.steepest)
-    for i in range(len(draw)):
-        steepest = maximum(abs(load(dtape, t + 1, plant.applied + i)), steepest)
-    _shrink(dtape, t + 1, k.steepest / steepest)
+    draw, dx = w.dout[: len(plant.drives)], w.dx[: len(taps)]
+    _tame(r, t + 1, plant, k)
     for i in range(len(draw)):
         sent, applied, raw = plant.sent + i, plant.applied + i, load(r.raw, step, i)
         dlanding = load(dtape, t + 1, applied)

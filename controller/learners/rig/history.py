@@ -90,3 +90,4 @@ def load_history(log: Log, row: int, timing: Timing, plant: Layout, tape: Array,
         tape[WINDOW - back, plant.clock, lane] = -min(back, steps)
     for i in range(len(plant.follows)):
         tape[WINDOW, plant.sums + i, lane] = 0.0
+    tape[WINDOW, plant.zero, lane] = 0.0

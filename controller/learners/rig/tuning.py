@@ -80,6 +80,7 @@ class Tuning(NamedTuple):
     """The same for the policy's gradient."""
     steepest: float = 3.0
     """A rollout's gradient at a drive is cut to this, so that one chaotic rollout can't outweigh the rest."""
+    steepest_share: float = 4.0
     ending_share: float = 0.25
     """Of the steps that the outcome network learns from, how many are endings."""
     least_reach: float = 0.2
