@@ -15,6 +15,7 @@ COMMANDS = {
     "trials": "compare learners on a task, in-process and on all cores",
     "report": "turn the output of trials or of a run into a page, images and CSV files",
     "monitor": "watch a run's telemetry, from any machine",
+    "send": "pause, resume, freeze or unfreeze a run, or give it a setpoint",
     "replay": "rebuild a learner from a recording, train another on it, or convert it to CSV",
     "check": "test a plant's wiring, timing and safety rules",
     "ports": "list the serial ports",

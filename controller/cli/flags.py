@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from controller.learners import LEARNERS
+from controller.learners import LEARNERS, YARDSTICKS
 from protocol import command_line
 
 
@@ -22,13 +22,32 @@ def add_set_flag(add: Callable[..., object]) -> None:
 
 
 def add_learner_flags(parser: argparse.ArgumentParser, several: bool = False) -> None:
-    add, names = parser.add_argument_group("learner").add_argument, ", ".join(LEARNERS)
+    add, names = parser.add_argument_group("learner").add_argument, ", ".join(LEARNERS | YARDSTICKS)
     if several:
         add("--learner", action="append", metavar="NAME", help=f"{names}; repeat it to compare several")
     else:
-        add("--learner", choices=LEARNERS, metavar="NAME", help=f"{names}; the default suits the plant")
+        add(
+            "--learner",
+            choices=LEARNERS | YARDSTICKS,
+            metavar="NAME",
+            help=f"{names}; the default suits the plant",
+        )
     add_set_flag(add)
     add("--seed", type=command_line.seed, default=0, metavar="N", help="(%(default)s)")
+
+
+def add_reward_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reward", metavar="FILE.py[:NAME]",
+        help="in place of the plant's: a function reward(previous_state, action, state)",
+    )  # fmt: skip
+
+
+def add_baseline_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline", metavar="pid:KP,KI,KD|FILE.py:FACTORY",
+        help="the controller that you have: it drives first, or alone with --learner baseline",
+    )  # fmt: skip
 
 
 def add_limit_flags(parser: argparse.ArgumentParser) -> None:

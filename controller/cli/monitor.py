@@ -6,15 +6,17 @@ import json
 import math
 import sys
 import time
-from typing import Any
+from collections.abc import Iterator
 
-from controller.display.lines import progress_line
+from controller.display.keyboard import Keys, is_foreground, key_presses
 from controller.display.progress import Progress
+from controller.display.viewer import Viewer
 from controller.metrics.telemetry import DEFAULT_ADDRESS, Subscriber
+from controller.runtime.commands.client import send, watched_run
 from protocol.command_line import duration, say
-from protocol.text import plain
+from protocol.errors import TickwiseError
 
-_STALE = 3.0
+_KEY_POLL, _POLL = 0.02, 1.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,35 +29,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _refusals(commands: Iterator[str], viewer: Viewer, address: str, key: str | None) -> Iterator[str]:
+    """Send them. The run's own log says what it obeys."""
+    for command in commands:
+        try:
+            send(watched_run(address, viewer.view.get("commands_at"), key), command)
+        except TickwiseError as error:
+            yield f"{command}: {error}"
+
+
 def main(args: argparse.Namespace) -> None:
     address = args.address or args.telemetry or DEFAULT_ADDRESS
+    steers = not args.json and is_foreground() and sys.stdout.isatty()
     with (
         contextlib.closing(Subscriber(address, args.key)) as subscriber,
+        key_presses() if steers else contextlib.nullcontext(str) as pressed,
         Progress(not args.json, sys.stdout) as progress,
         contextlib.suppress(KeyboardInterrupt),
     ):
         say(f"watching {address}; Ctrl-C stops")
-        view: dict[str, Any] = {}
-        heard_at = time.monotonic()
-        ends_at = heard_at + args.length
-        while (now := time.monotonic()) < ends_at:
-            if not (message := subscriber.receive(min(1.0, ends_at - now))):
-                if view and view["link"] != "closed" and now - heard_at > _STALE:
-                    progress.show(view | {"link": "unknown: the controller is silent"})
-                continue
-            (topic, content), heard_at = message, now
-            if args.json:
-                print(json.dumps({"topic": topic} | content, default=str), flush=True)
-            elif topic == "log":
-                progress.say([plain(str(content.get("text")))])
-            elif (topic == "snapshot" or (topic == "status" and view)) and _drawable(view | content):
-                view = view | content
-                progress.show(view)
-
-
-def _drawable(view: dict[str, Any]) -> bool:
-    """Something else may be publishing at that address."""
-    try:
-        return bool(progress_line(view))
-    except (KeyError, TypeError, ValueError):
-        return False
+        viewer, keys, ends_at = Viewer(progress), Keys(), time.monotonic() + args.length
+        while (left := ends_at - time.monotonic()) > 0:
+            if typed := pressed():
+                progress.say(_refusals(keys.commands(typed), viewer, address, args.key))
+            viewer.prompt(keys.prompt * steers)
+            if not (message := subscriber.receive(min(_KEY_POLL if steers else _POLL, left))):
+                viewer.hear_nothing()
+            elif args.json:
+                print(json.dumps({"topic": message[0]} | message[1], default=str), flush=True)
+            else:
+                viewer.hear(*message)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from controller.cli.flags import add_learner_flags, add_limit_flags
+from controller.cli.flags import add_learner_flags, add_limit_flags, add_reward_flag
 from controller.display.lines import closing_summary
+from controller.learners import YARDSTICKS, default_learner
 from controller.runtime.options import check_episode_limit
 from controller.storage.outputs import check_distinct, check_new
 from protocol.command_line import say
@@ -28,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
     add_limit_flags(parser)
     add_learner_flags(parser)
+    add_reward_flag(parser)
 
 
 def _convert(recording: Recording, path: Path) -> None:
@@ -46,11 +49,18 @@ def _convert(recording: Recording, path: Path) -> None:
 
 
 def _replay(recording: Recording, args: argparse.Namespace) -> None:
+    from controller.runtime.reward import HostReward
     from controller.storage.checkpoint import save_learner
     from controller.storage.locations import claim
     from controller.storage.replay import replay
 
-    learner, history, summary, best = replay(recording, args.learner, dict(args.set), args.seed)
+    name = args.learner
+    if args.checkpoint and not name and recording.start.learner in YARDSTICKS:
+        say("chose {}, since {}".format(*(chosen := default_learner(recording.start.spec))))
+        name = chosen[0]
+    with contextlib.redirect_stdout(sys.stderr):
+        reward = HostReward(args.reward) if args.reward else None
+        learner, history, summary, best = replay(recording, name, dict(args.set), args.seed, reward)
     if args.checkpoint:
         with claim(args.checkpoint):
             check_new(args.checkpoint)
@@ -67,7 +77,8 @@ def main(args: argparse.Namespace) -> None:
 
     recording = Recording(args.recording, args.episodes, args.steps)
     check_episode_limit(args.episodes, recording.start.spec)
-    learns, printed = args.checkpoint or args.learner or args.set or args.json, str(args.csv) == "-"
+    learns = args.checkpoint or args.learner or args.set or args.reward or args.json
+    printed = str(args.csv) == "-"
     if printed and learns:
         raise UsageError("--csv - takes all of standard output, so give it alone")
     check_distinct({"--csv": args.csv, "--checkpoint": args.checkpoint})

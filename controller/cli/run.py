@@ -1,11 +1,13 @@
 """`controller run`."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
+import sys
 from collections.abc import Callable
 
-from controller.cli.flags import add_learner_flags, add_limit_flags
+from controller.cli.flags import add_baseline_flag, add_learner_flags, add_limit_flags, add_reward_flag
 from controller.display.lines import closing_summary
 from controller.metrics.budget import FORMS, Budget, verdict_table
 from controller.runtime.options import RunOptions
@@ -28,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_limit_flags(parser)
     add_learner_flags(parser)
+    add_baseline_flag(parser)
+    add_reward_flag(parser)
     add = parser.add_argument_group("saving").add_argument
     add("--checkpoint", metavar="FILE", help="save here, and resume from it if it exists")
     add("--init-from", metavar="FILE", help="start from this checkpoint, and leave it as it is")
@@ -39,6 +43,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--record", metavar="FILE", help="keep every tick in this new file")
     add = parser.add_argument_group("output").add_argument
     add("--telemetry", metavar="ADDRESS", help="where to publish (tcp://127.0.0.1:9872), or off")
+    add(
+        "--commands", metavar="ADDRESS", help="take commands there from holders of --key too; or off for none"
+    )
     add(
         "--budget",
         action="append",
@@ -58,7 +65,10 @@ def main(args: argparse.Namespace, watch: Callable[[], None] = lambda: None) -> 
     if args.save_every <= 0:
         raise UsageError("--save-every must be more than zero")
     given = {f.name: getattr(args, f.name) for f in dataclasses.fields(RunOptions) if f.name in args}
-    with Worker() as worker:  # First, so that it loads while numba does, and inherits no real-time priority.
+    with (
+        Worker() as worker,  # First, so that it loads while numba does, and inherits no real-time priority.
+        contextlib.redirect_stdout(sys.stderr),  # What a user's function prints must not land in the summary.
+    ):
         from controller.runtime.run import Run
 
         summary = Run(RunOptions(**given, settings=dict(args.set)), say, watch).play(worker)

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from controller.cli.flags import add_learner_flags, add_limit_flags
+from controller.cli.flags import add_baseline_flag, add_learner_flags, add_limit_flags, add_reward_flag
+from controller.learners import learner_class
 from controller.metrics.summary import Summary
 from controller.storage.outputs import CURVES, check_replaceable
 from protocol import command_line
@@ -37,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "--set LEARNER.KEY=VALUE changes a setting for one of several learners."
     add_limit_flags(parser)
     add_learner_flags(parser, several=True)
+    add_baseline_flag(parser)
+    add_reward_flag(parser)
     flags.add_task_flags(parser)
 
 
@@ -91,11 +94,18 @@ def main(args: argparse.Namespace) -> None:
     if args.csv:
         check_replaceable(args.csv, CURVES)
     common = args.episodes, args.steps, flags.task_options(args), flags.faults(args), args.evaluate
+    # With none that takes the baseline, the first trial says so.
+    takers = [
+        name for name in names if args.baseline and name and learner_class(name).takes_baseline
+    ] or names
     trials = [
-        Trial(args.task, name, _settings_for(name, args.set, names), args.seed + i, *common, maps=i == 0)
+        Trial(
+            args.task, name, _settings_for(name, args.set, names), args.seed + i, *common,
+            maps=i == 0, baseline=args.baseline if name in takers else None, reward=args.reward,
+        )
         for i in range(args.trials)
         for name in names
-    ]
+    ]  # fmt: skip
     done: list[Summary] = []
     try:
         with (

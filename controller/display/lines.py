@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from controller.display.units import microseconds, reward, share_of
+from controller.learners import YARDSTICKS
+from controller.metrics.curve import comparable
 from controller.metrics.summary import Summary, title
-from protocol.text import pace
+from protocol.text import pace, plain
 
 
 def progress_line(view: dict[str, Any]) -> str:
@@ -20,8 +22,16 @@ def progress_line(view: dict[str, Any]) -> str:
     if view["step_us"]:
         parts.append(f"step p99 {microseconds(view['step_us']['p99'])}")
     if view["link"] not in ("up", "resetting"):
-        parts.append(f"link {view['link']}")
-    return ", ".join(parts)
+        parts.append(f"link {plain(view['link'])}")
+    return ", ".join([*parts, *steering(view)])
+
+
+def steering(view: dict[str, Any]) -> list[str]:
+    """What commands and the baseline are doing to a run that was started to learn."""
+    learns = "frozen" not in view.get("mode", "") and view["learner"] not in YARDSTICKS
+    parts = ["frozen"] * bool(learns and view.get("frozen"))
+    parts += ["the baseline drives"] * bool(view.get("baseline_drives") and view["learner"] not in YARDSTICKS)
+    return parts + [f"{plain(name)}={value:g}" for name, value in dict(view.get("setpoints", {})).items()]
 
 
 def _times(figures: dict[str, float]) -> str:
@@ -34,10 +44,12 @@ def _unit(summary: Summary) -> str:
 
 def _curve(summary: Summary) -> str:
     unit = _unit(summary)
-    returns = [entry["return"] for entry in summary[f"{unit}s"] if "cut" not in entry]
+    returns = [entry["return"] for entry in summary[f"{unit}s"] if comparable(entry)]
     count = f"{len(returns):,} {unit}{'s' * (len(returns) != 1)}"
     if summary["cut"]:
         count += f", and {summary['cut']:,} cut short"
+    if steered := sum("steered" in entry and "cut" not in entry for entry in summary[f"{unit}s"]):
+        count += f", and {steered:,} with a setpoint sent by hand"
     if len(returns) < 2:
         return f"{count}; total reward {reward(summary['total_reward'])}"
     n = min(10, len(returns) // 2)
@@ -46,7 +58,16 @@ def _curve(summary: Summary) -> str:
 
 
 def _learning_rows(s: Summary) -> Iterator[tuple[str, str]]:
-    yield "returns" if "frozen" in s["mode"] else "learning", _curve(s)
+    yield "returns" if "frozen" in s["mode"] or s["learner"] in YARDSTICKS else "learning", _curve(s)
+    if s.get("reward"):
+        yield "reward", f"{plain(s['reward'])}, in place of the plant's"
+    if s.get("baseline"):
+        yield "baseline", f"{plain(s['baseline'])} drove {s['baseline_steps']:,} of {s['ticks']:,} steps"
+    if s.get("overrides"):
+        yield "overrides", f"the plant applied another action in {share_of(s['overrides'], s['ticks'])} steps"
+    if s.get("commands"):
+        frozen = sum("frozen" in entry for entry in s[f"{_unit(s)}s"])
+        yield "commands", f"{s['commands']:,}" + f"; frozen in {frozen:,} of the {_unit(s)}s" * bool(frozen)
     if best := s.get("best"):
         kept = f"episode {best['episodes']:,}" if _unit(s) == "episode" else f"step {best['ticks']:,}"
         yield "best policy", f"kept after {kept}, with a mean return of {reward(best['return'])}"

@@ -23,12 +23,14 @@ LEARNERS = {
     "planner": "planner:Planner",
     "rig": "rig:RigLearner",
 }
+YARDSTICKS = {"baseline": "yardsticks:BaselineAlone", "random": "yardsticks:RandomPolicy"}
+"""They learn nothing, and run in a learner's place to be compared with it."""
 
 
 def learner_class(name: str) -> type[Learner]:
-    if name not in LEARNERS:
-        raise UsageError(f"there is no learner {name!r}; choose from {', '.join(LEARNERS)}")
-    module, attribute = LEARNERS[name].split(":")
+    if name not in (known := LEARNERS | YARDSTICKS):
+        raise UsageError(f"there is no learner {name!r}; choose from {', '.join(known)}")
+    module, attribute = known[name].split(":")
     found: type[Learner] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return found
 

@@ -1,7 +1,7 @@
 """What every learner is, as Python sees it: its settings, and its memory in four parts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -52,6 +52,9 @@ class Learner(ABC):
     """Whether it knows its values' deviations, which three of the exploration rules need."""
     trains_in_slack: ClassVar[bool] = False
     """Whether it can use all the time that a real-time plant leaves, and not just `slices` a tick."""
+    takes_baseline: ClassVar[bool] = False
+    """Whether its `choose` takes a baseline's action, and decides when that is to drive."""
+    learns: ClassVar[bool] = True
     slices = 0
     """How many slices of planning make up a tick's full share."""
 
@@ -99,6 +102,11 @@ class Learner(ABC):
     def changes(self) -> int:
         """How often it has noticed that the plant changed."""
         return 0
+
+    @property
+    def baseline_drives(self) -> bool:
+        """Whether its last choice was the baseline's."""
+        return False
 
     def whole_arrays(self) -> dict[str, Array]:
         """As `arrays`, at their full size."""
@@ -188,6 +196,13 @@ class Learner(ABC):
     def best_actions(self, state: Any, in_flight: Sequence[Any] = ()) -> list[Any]:
         """As `greedy`, with every action that ties for the best."""
         return [self.greedy(state, in_flight)]
+
+    def rescore(self, reward: Callable[[Any, Any, Any], float]) -> None:
+        """Score its kept steps again by `reward(previous_state, action, state)`, and keep its model."""
+        raise UsageError(
+            f"{self.name} keeps no steps of this plant to score again, so its reward cannot change; "
+            "start anew, or train it on a recording with: controller replay FILE --reward"
+        )
 
     def predict(self, states: Array, drives: Array, start: int) -> Array | None:
         """`states[start + 1:]` as its model has them from the drives alone, or None if it has no model.

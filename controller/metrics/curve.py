@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from controller.numerics.memory import Array
-from controller.runtime.journal import CUT
+from controller.numerics.memory import Array, columns
+from controller.runtime.journal import BY_BASELINE, CUT, FROZEN, STEERED
 from protocol.messages import FIRST, LAST, TERMINATED
 
 WINDOW = 100
 """On a plant with no episodes, ε decays and the learning curve gains a point every this many steps."""
-CURVE = np.dtype(
-    [("steps", "i8"), ("return", "f8"), ("lost", "i8"), ("cut", "?"), ("in_episode", "?"), ("entries", "i8")]
+CURVE = columns(
+    steps=int,
+    total=float,
+    lost=int,
+    baseline_steps=int,
+    flags=int,  # Those of all its rows.
+    cut=bool,
+    in_episode=bool,
+    entries=int,
 )
 """The entry that is under way, and how many came before it."""
-ENTRY = struct.Struct("<qdq??")
+ENTRY = struct.Struct("<qdqqq??")
 _OUTLINE_POINTS = 256
 
 
@@ -29,10 +36,19 @@ def entries_of(packed: bytes | bytearray) -> list[dict[str, Any]]:
     """As the summary lists them."""
     return [
         {"steps": steps, "return": total, "terminated": terminated}
-        | ({"lost": lost} if lost else {})
-        | ({"cut": True} if cut else {})
-        for steps, total, lost, terminated, cut in ENTRY.iter_unpack(packed)
+        | {key: count for key, count in (("lost", lost), ("baseline_steps", baseline_steps)) if count}
+        | {
+            key: True
+            for key, on in (("cut", cut), ("frozen", flags & FROZEN), ("steered", flags & STEERED))
+            if on
+        }
+        for steps, total, lost, baseline_steps, flags, cut, terminated in ENTRY.iter_unpack(packed)
     ]
+
+
+def comparable(entry: dict[str, Any]) -> bool:
+    """Whether its return belongs in a curve or a mean: it is whole, and is for the plant's own setpoints."""
+    return not (entry.get("cut") or entry.get("steered"))
 
 
 class Curve:
@@ -51,10 +67,13 @@ class Curve:
         else:
             stops = np.flatnonzero(np.diff((state["steps"] + np.cumsum(steps)) // WINDOW, prepend=0))
         start, cut = 0, abrupt | (flags & CUT > 0)
+        by_baseline = steps * (flags & BY_BASELINE > 0)
         for end in (*(stops + 1).tolist(), None):
             state["steps"] += steps[start:end].sum()
-            state["return"] = running_sum(float(state["return"]), rewards[start:end])
+            state["total"] = running_sum(float(state["total"]), rewards[start:end])
             state["lost"] += lost[start:end].sum()
+            state["baseline_steps"] += by_baseline[start:end].sum()
+            state["flags"] |= np.bitwise_or.reduce(flags[start:end])
             state["cut"] |= cut[start:end].any()
             if end is not None:
                 entries.append(self._end_entry(bool(flags[end - 1] & TERMINATED)))
@@ -68,16 +87,10 @@ class Curve:
         return self._end_entry(False) if self.episodic else b""
 
     def _end_entry(self, terminated: bool) -> bytes:
-        steps, total, lost, cut, in_episode, entries = self._state.item()
-        self._state[...] = (
-            0 if self.episodic else steps % WINDOW,
-            0.0,
-            0,
-            False,
-            in_episode,
-            entries + bool(steps),
-        )
-        return ENTRY.pack(steps, total, lost, terminated, cut) if steps else b""
+        steps, *counts, in_episode, entries = self._state.item()
+        carried = 0 if self.episodic else steps % WINDOW
+        self._state[...] = (carried, *[0] * len(counts), in_episode, entries + bool(steps))
+        return ENTRY.pack(steps, *counts, terminated) if steps else b""
 
 
 class Outline:
@@ -102,7 +115,7 @@ class Outline:
 
     def figures(self) -> dict[str, Any]:
         recent = self._recent
-        return {"episode": self.count, "recent_return": sum(recent) / len(recent) if recent else None}
+        return {"recent_return": sum(recent) / len(recent) if recent else None}
 
     def points(self) -> list[float]:
         last = self.count - (len(self._sums) - 1) * self.stride

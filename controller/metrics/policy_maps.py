@@ -48,7 +48,7 @@ def maps(learner: Learner, trail: list[list[float]]) -> dict[str, Any] | None:
     with the second changing fastest. Any other dimensions are `held` at the trail's median.
     """
     spec, held = learner.spec, []
-    if spec.states > MAX_STATES or spec.drives or not spec.bounded:
+    if spec.states > MAX_STATES or spec.drives or not (spec.bounded and learner.learns):
         return None
     if spec.discrete:
         states: Any = range(spec.states)

@@ -36,10 +36,16 @@ def identity(learner: Learner) -> dict[str, Any]:
     }
 
 
+def given(baseline: str | None, reward: str | None) -> dict[str, Any]:
+    """The user's own parts of a run, by the text of their flags."""
+    return {"baseline": baseline or None, "reward": reward or None}
+
+
 def agent_counters(agent: Agent) -> dict[str, Any]:
     learner = agent.learner
     return {
         "shed": agent.shed,
+        "overrides": agent.overrides,
         "delay_ticks": agent.delay,
         "dictionary_size": learner.dictionary_size,
         "dictionary_capacity": learner.dictionary_capacity,

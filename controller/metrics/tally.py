@@ -9,13 +9,13 @@ from controller.metrics.curve import CURVE, ENTRY, Curve, entries_of, running_su
 from controller.metrics.histogram import HISTOGRAM, Histogram
 from controller.metrics.policy_maps import Trail
 from controller.numerics.memory import Array
-from controller.runtime.journal import UNANSWERED, state_rows
-from protocol.controller_session import PARTIAL
+from controller.runtime.journal import BY_BASELINE, STEERED, UNANSWERED, state_rows
+from protocol.controller_session import NO_REWARD, PARTIAL
 from protocol.messages import WATCHDOG
 
 TIMES = ("step", "step_cpu", "choose", "round_trip", "jitter")
 STALL_US = 100
-_COUNTS = ("ticks", "missed", "lost", "watchdog_stops", "cut", "slices")
+_COUNTS = ("ticks", "missed", "lost", "watchdog_stops", "cut", "slices", "baseline_steps", "commands")
 _STALLS = ("controller", "plant", "skipped_deadlines")
 TOTALS = np.dtype(
     [
@@ -47,24 +47,30 @@ class Tally:
         self._times = {name: Histogram(self.totals[name]) for name in TIMES}
 
     @property
+    def whole_entries(self) -> int:
+        return int(self.totals["curve"]["entries"] - self.totals["cut"])
+
+    @property
     def whole_episodes(self) -> int:
-        return int(self.totals["curve"]["entries"] - self.totals["cut"]) * self._curve.episodic
+        return self.whole_entries * self._curve.episodic
 
     def add(self, rows: Array) -> list[dict[str, Any]]:
         """Returns the episodes, or windows, that these rows complete."""
         totals = self.totals
         totals["rows"] += len(rows)
         totals["slices"] += rows["planned"].sum(dtype=np.int64)
+        totals["commands"] += np.count_nonzero(rows["command"])
         if not len(rows := state_rows(rows)):
             return []
         steps, flags = rows["steps"].astype(np.int64), rows["flags"]
         stepped = steps > 0
         unseen = steps - stepped
-        lost = unseen + (flags & PARTIAL > 0)
+        lost = unseen + (flags & np.where(flags & STEERED, PARTIAL & ~NO_REWARD, PARTIAL) > 0)
         rewards = rows["reward"] * stepped.astype(np.float64)  # One that is not known is 0.
         totals["total_reward"] = running_sum(float(totals["total_reward"]), rewards)
         totals["seconds"] = rows["time"][-1]
         totals["ticks"] += steps.sum()
+        totals["baseline_steps"] += steps[flags & BY_BASELINE > 0].sum()
         totals["lost"] += lost.sum()
         totals["missed"] += np.maximum(unseen, rows["age"] > 1).sum()  # A lost state gets no answer.
         totals["watchdog_stops"] += np.count_nonzero(flags & WATCHDOG)

@@ -1,8 +1,9 @@
 """The telemetry socket: `[topic, msgpack map]` on ZeroMQ PUB. docs/telemetry.md lists the topics."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from time import perf_counter as clock
 from typing import Any
 
 import msgpack
@@ -13,7 +14,8 @@ from protocol.links.endpoint import AddressInUse, Endpoint
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:9872"
 SNAPSHOT_EVERY = 1.0
-_QUEUE = 256  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
+_MOST_EPISODES = 128  # Between two statuses.
+_QUEUE = 512  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
 _LARGEST = 1 << 20
 
 
@@ -33,7 +35,7 @@ class Publisher:
     ) -> None:
         self._pause = pause
         self._endpoint: Endpoint | None = None
-        self._epoch = time.time() - time.monotonic()  # Timestamps never jump, even if the wall clock does.
+        self._epoch = time.time() - clock()  # Timestamps never jump, even if the wall clock does.
         self._snapshot_at, self._entries = 0.0, 0
         if address == "off":
             return
@@ -50,6 +52,10 @@ class Publisher:
             self._endpoint = endpoint
             say(f"telemetry at {endpoint.address}")
 
+    @property
+    def address(self) -> str | None:
+        return self._endpoint.address if self._endpoint else None
+
     def publish(
         self,
         status: dict[str, Any],
@@ -57,13 +63,16 @@ class Publisher:
         ended: list[dict[str, Any]],
         notes: list[str],
         last: bool,
+        samples: Sequence[dict[str, Any]] = (),
     ) -> None:
+        """Each of the `samples` has a `timestamp` by the loop's clock."""
         if not self._endpoint:
             return
-        now = time.monotonic()
+        now = clock()
         self._entries += len(ended)
-        shown = ended[-_QUEUE // 2 :]
-        messages = [
+        shown = ended[-_MOST_EPISODES:]
+        messages = [("signals", each | {"timestamp": self._epoch + each["timestamp"]}) for each in samples]
+        messages += [
             ("episode", {"number": n} | e) for n, e in enumerate(shown, self._entries - len(shown) + 1)
         ]
         messages += [("log", {"text": note}) for note in notes]

@@ -1,6 +1,7 @@
 """Reserving a learner's arrays and records, under a limit, before the first tick."""
 
 import math
+import struct
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -17,6 +18,14 @@ Python that runs often reads them by key, and writes them through `as_row`: the 
 each time, which CPython then caches.
 """
 _CACHE_LINE = 64
+
+
+def float32(number: float) -> float:
+    """Rounded as a link and a recording round it."""
+    try:
+        return struct.unpack("<f", struct.pack("<f", number))[0]  # type: ignore[no-any-return]
+    except OverflowError:
+        return math.copysign(math.inf, number)
 
 
 def columns(**kinds: DTypeLike) -> np.dtype[Any]:

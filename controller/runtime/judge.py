@@ -9,13 +9,14 @@ from statistics import fmean, median, median_low
 from typing import Any
 
 from controller.metrics.curve import WINDOW
-from controller.runtime.journal import CUT
+from controller.runtime.journal import BY_BASELINE, CUT, STEERED
 from controller.storage.history import Best, History, Score
 from protocol.controller_session import NO_REWARD
 from protocol.messages import FIRST, LAST
 
 FEWEST, JUDGED = 3, 5
 """A policy is judged on the episodes that led up to it: this many, at the least and at the most."""
+_NOT_JUDGED = CUT | BY_BASELINE | STEERED  # The return is not the policy's own, or is for another task.
 _REMEMBERED = 20  # How many episodes show how much the returns scatter.
 _CLEAR_SCATTERS = 3  # A policy is clearly worse if each of its newest returns is this far below the best,
 _CLEAR_SHARE = 0.1  # and their mean falls short by this share of it.
@@ -46,7 +47,7 @@ class Judge:
         self._flags |= flags
         if self._steps >= self._length or flags & LAST:
             whole = self._length == math.inf or self._steps >= WINDOW
-            if whole and not (self._flags & CUT or flags & NO_REWARD):
+            if whole and not (self._flags & _NOT_JUDGED or flags & NO_REWARD):
                 self._weigh(self._score(reward))
             self._return, self._steps, self._paid, self._flags = 0.0, 0, 0, 0
 

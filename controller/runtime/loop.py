@@ -10,14 +10,16 @@ from time import perf_counter as clock
 from typing import Any
 
 from controller.runtime.agent import Agent
+from controller.runtime.commands.command import Command, Verb
 from controller.runtime.cpu_yield import CpuYield, TrainingShare
+from controller.runtime.goal import Goal
 from controller.runtime.journal import CUT, MOST_TRAINING_SLICES, Journal
 from protocol.connection import Connection
 from protocol.controller_session import NO_STATE, Reading
 from protocol.messages import FIRST, LAST
 
 thread_time = clock if os.name == "nt" else time.thread_time  # Windows counts it in steps of 16 ms.
-_IDLE_HOUSEKEEPING = 0.05
+_IDLE_HOUSEKEEPING = 0.025  # It bounds how long a command waits.
 _RESERVE = 20e-6  # Slack ends this long before the next state is due.
 
 
@@ -34,23 +36,50 @@ class ControlLoop:
     ) -> None:
         self.connection, self.agent, self.journal, self._stop = connection, agent, journal, stop or Stop()
         self.housekeeping: Callable[[], None] = lambda: None
-        """Called after every tick, and 20 times a second when there are none."""
+        """Called after every tick, and 40 times a second when there are none."""
         self.check_plant: Callable[[], None] = lambda: None
         """Called before an episode's first state is answered. It may raise to end the run."""
         self.ticks = self.episodes = 0
         """The plant's steps, and its whole episodes."""
+        self.goal = Goal(agent.learner.spec)
         self.paused = False
+        """Whether a command has made the plant safe."""
+        self.being_copied = False
         """While it is set, actions are chosen but the learner's memory is left as it is."""
         self.slack_ends = math.inf
         """When work must end if the next state is to find the loop waiting."""
         self.skipped_slices = 0
-        self._began = clock()
-        self._slices = 0 if agent.frozen else agent.learner.slices
+        self.began = clock()
         self._plan_a_slice = functools.partial(agent.learner.plan, 1)
-        self._trains_in_slack = agent.trains_in_slack and not agent.frozen
+        self._share_out_work()
         self._share, self._cpu_yield = TrainingShare(), CpuYield()
         self._unsent: tuple[int, Any] | None = None
         self._piece = 0.0  # How long a piece of optional work has been taking.
+
+    def _share_out_work(self) -> None:
+        agent = self.agent
+        self._slices = 0 if agent.frozen else agent.learner.slices
+        self._trains_in_slack = agent.trains_in_slack and not agent.frozen
+
+    def obey(self, command: Command) -> None:
+        """Call it from `housekeeping`.
+
+        A pause ends the session, which makes any plant safe. The next one holds the lease and is never
+        started. Resuming opens a third, since a board may have been flashed anew in between.
+        """
+        verb = command.verb
+        if verb in (Verb.PAUSE, Verb.RESUME) and self.paused != (verb == Verb.PAUSE):
+            self.connection.leave()
+            self.paused, self.slack_ends = verb == Verb.PAUSE, math.inf
+            if not self.paused:
+                self.connection.start()
+        elif verb == Verb.SET:
+            self.goal.setpoints[command.dimension] = command.value
+        elif verb == Verb.RELEASE:
+            self.goal.setpoints.pop(command.dimension, None)
+        self.agent.obey(verb)
+        self._share_out_work()
+        self.journal.write_command(clock() - self.began, command)
 
     def run(self, episodes: float = math.inf, steps: float = math.inf) -> None:
         """Go on until the totals reach either limit.
@@ -58,7 +87,7 @@ class ControlLoop:
         The last state's answer is kept for the next call, so a plant never begins an episode that
         nobody will play, and its random state is that of an unbroken run.
         """
-        connection, stop = self.connection, self._stop
+        connection, stop, goal = self.connection, self._stop, self.goal
         if self.ticks >= steps or self.episodes >= episodes:
             return
         connection.start()
@@ -69,6 +98,8 @@ class ControlLoop:
             if reading is None and (reading := self._wait()) is None:
                 self.housekeeping()
                 continue
+            if goal.reward or goal.setpoints:
+                reading = goal.amend(reading)
             flags, newer = reading.flags, None
             if flags & FIRST:
                 self.check_plant()
@@ -76,11 +107,13 @@ class ControlLoop:
                 self.episodes += 1
             self.ticks += reading.steps
             done = self.ticks >= steps or self.episodes >= episodes or stop.requested
-            if flags & (NO_STATE | LAST) == NO_STATE or (
-                connection.may_be_behind and not done and (newer := connection.read(0.0))
+            if (
+                self.paused
+                or flags & (NO_STATE | LAST) == NO_STATE
+                or (connection.may_be_behind and not done and (newer := connection.read(0.0)))
             ):
                 self.agent.watch(reading)
-                self.journal.write(connection.read_at - self._began, reading, None)
+                self.journal.write(connection.read_at - self.began, reading, None, marks=self.agent.marks)
                 self.slack_ends = 0.0
             else:
                 newer = self._tick(reading, done)
@@ -113,17 +146,17 @@ class ControlLoop:
         sent = clock()
         agent.note(reading, chosen)
         learned, planned, newer = 0, 0, None
-        if agent.backlog and not self.paused:  # One is always learned, or a slow learner never would.
+        if agent.backlog and not self.being_copied:  # One is always learned, or a slow learner never would.
             agent.learn()
             learned = 1
-        if agent.backlog and not self.paused:
+        if agent.backlog and not self.being_copied:
             # Catching up is other states' work. In this step's time, it would tie a budget to the load.
             cpu_before, before = thread_time(), clock()
             more, newer = self._work(agent.learn, len(agent.backlog), self.slack_ends)
             learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
         # With such a learner, one slice stands for that one transition, and the rest follow housekeeping.
         share = 1 if self._trains_in_slack and connection.period else self._slices
-        if share and not (self.paused or agent.backlog):
+        if share and not (self.being_copied or agent.backlog):
             if hurried and not self._trains_in_slack:
                 planned, newer = self._work(self._plan_a_slice, share, self.slack_ends)
             else:
@@ -132,13 +165,14 @@ class ControlLoop:
         step = chose - began + clock() - sent
         cpu = thread_time() - cpu
         self.journal.write(
-            read_at - self._began, reading, chosen, learned, planned, chose - began, step, min(cpu, step)
-        )
+            read_at - self.began, reading, chosen, learned, planned, chose - began, step, min(cpu, step),
+            agent.marks, agent.advice,
+        )  # fmt: skip
         return newer
 
     def _train(self, until: float) -> Reading | None:
         """For what is left of the tick, or while the plant resets. Returns a reading that came meanwhile."""
-        if self.paused or not self.connection.period:
+        if self.being_copied or self.paused or not self.connection.period:
             return None
         now = clock()
         if self.connection.session.condition(now) != "resetting":
@@ -147,7 +181,7 @@ class ControlLoop:
         slices, reading = self._work(self._train_a_slice, MOST_TRAINING_SLICES, ends)
         if slices:
             self._share.adapt(overrun=clock() - until)
-            self.journal.write_training(now - self._began, slices)
+            self.journal.write_training(now - self.began, slices)
         return reading
 
     def _train_a_slice(self) -> None:

@@ -9,7 +9,7 @@ from protocol.links import DEFAULT_BAUD
 from protocol.spec import Spec
 
 DEMO_STEPS = 20_000
-_DEMO_EPISODES = {"rig": 12, "planner": 40}  # The other learners take 100.
+_RIG_EPISODES, _PLANNER_EPISODES, _OTHER_EPISODES = 12, 40, 100  # Of a demo.
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class RunOptions:
     learner: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    baseline: str | None = None
+    reward: str | None = None
     episodes: int | None = None
     steps: int | None = None
     demo: bool = False
@@ -39,6 +41,7 @@ class RunOptions:
     any_rate: bool = False
     record: str | Path | None = None
     telemetry: str | None = None
+    commands: str | None = None
     progress: bool = False
     json: bool = False
     cpu: int | None = None
@@ -49,7 +52,14 @@ class RunOptions:
     def limits(self, spec: Spec, learner: str) -> tuple[int | None, int | None]:
         """The episodes and the steps, whichever come first, after which the run ends."""
         if self.demo and not (self.episodes or self.steps):
-            return _DEMO_EPISODES.get(learner, 100) if spec.episodic else None, DEMO_STEPS
+            episodes = (
+                _RIG_EPISODES
+                if spec.drives
+                else _PLANNER_EPISODES
+                if learner == "planner"
+                else _OTHER_EPISODES
+            )
+            return episodes if spec.episodic else None, DEMO_STEPS
         return self.episodes, self.steps
 
 

@@ -1,51 +1,62 @@
 """A run on a real link, from the plant's hello to the last save."""
 
 import contextlib
-import dataclasses
+import gc
 import math
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter as clock
-from typing import NamedTuple
 
-from controller.learners import default_learner, make_learner
-from controller.learners.base import Learner
-from controller.metrics.summary import Summary, counters, identity, summarise
+from controller.metrics.summary import Summary, counters, given, identity, summarise
 from controller.metrics.tally import Tally
 from controller.numerics.compiling import on_compile
-from controller.runtime.agent import make_agent
+from controller.runtime.agent import Advice, make_agent
+from controller.runtime.baseline import Baseline, advice_for
 from controller.runtime.judge import standing
 from controller.runtime.loop import ControlLoop, Stop
 from controller.runtime.options import RunOptions, check_episode_limit
+from controller.runtime.reward import HostReward
 from controller.runtime.run_files import open_source, save_path, save_somewhere
+from controller.runtime.start import INSIST, Start, begin_anew, go_on
 from controller.runtime.worker.handle import Worker
 from controller.runtime.worker.housekeeping import Housekeeping
 from controller.runtime.worker.snapshots import Snapshots, layouts
-from controller.storage.checkpoint import Arrays, Checkpoint, copy_of, make_header, save_learner
-from controller.storage.history import Best, History
+from controller.storage.checkpoint import make_header, save_learner
+from controller.storage.history import RewardId
 from controller.storage.recording import start_recording
 from protocol import realtime
 from protocol.capacity import overload
 from protocol.command_line import stop_signals
 from protocol.connection import Connection
-from protocol.errors import TickwiseError
+from protocol.errors import TickwiseError, UsageError
 from protocol.links import open_link
 from protocol.links.endpoint import listening_address
 from protocol.messages import Hello
 from protocol.text import pace
 
-_INSIST = "a policy is wrong at another step time, so set the plant's rate, or insist with --any-rate"
+
+def _check_addresses(o: RunOptions) -> None:
+    if o.telemetry not in (None, "off"):
+        listening_address(str(o.telemetry), bool(o.key) or o.insecure)
+    if o.commands and o.commands != "off":
+        if not (o.key and o.commands.startswith("tcp://")):
+            raise UsageError(
+                "--commands takes tcp://HOST:PORT and needs --key FILE, since a command can move the plant; "
+                "on this machine you can send them with neither"
+            )
+        listening_address(o.commands, True)
 
 
-class Start(NamedTuple):
-    """What a run begins with."""
-
-    learner: Learner
-    history: History
-    best: Arrays | None
-    mode: str
+@contextlib.contextmanager
+def _little_garbage_collection() -> Iterator[None]:
+    """A user's function may make garbage, so collection stays on, but it looks only at what is new."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @dataclass
@@ -61,21 +72,26 @@ class Run:
         """If the run began and then failed, the summary's `error` says why."""
         o = self.options
         with self._stack, contextlib.ExitStack() as lease:
-            if o.telemetry not in (None, "off"):  # What can be refused is, before waiting for the plant.
-                listening_address(str(o.telemetry), bool(o.key) or o.insecure)
+            _check_addresses(o)  # What can be refused is, before waiting for the plant.
+            baseline = Baseline(o.baseline) if o.baseline else None
+            reward = HostReward(o.reward) if o.reward else None
             saved, resumes = open_source(o, self._stack, self.say)
             connection, hello = self._connect(lease)
             with on_compile(
                 lambda: self.say("compiling the learner; this is done once, and takes some seconds")
             ):
-                start = self._go_on(hello, saved, resumes) if saved else self._begin_anew(hello)
+                if saved:
+                    start = go_on(o, hello, reward, self.say, saved, resumes)
+                else:
+                    start = begin_anew(o, hello, reward, self.say)
             del saved  # It holds the whole file.
+            advice = advice_for(start.learner, baseline, hello.step_seconds)
             stop, path = self._stop_on_signals(), save_path(o, start.history.plant_name, self._stack)
-            loop, housekeeping = self._prepare(worker, connection, start, path, stop)
+            loop, housekeeping = self._prepare(worker, connection, start, path, stop, advice, reward)
             start, errors = start._replace(best=None), []  # The snapshots have it now.
             episodes, steps = o.limits(start.learner.spec, start.learner.name)
             try:
-                with realtime.no_garbage_collection():
+                with _little_garbage_collection() if baseline or reward else realtime.no_garbage_collection():
                     loop.run(episodes or math.inf, steps or math.inf)
             except TickwiseError as error:
                 errors.append(str(error))
@@ -84,12 +100,13 @@ class Run:
                 lease.close()
                 path = self._finish(worker, loop, housekeeping, path, errors)
             worker.hand_over(tally := Tally(start.learner.spec.episodic, hello.rate_hz))
-            if errors or not plant_is_there:
+            if errors or loop.paused or not plant_is_there:
                 tally.cut_short()
             return summarise(start.learner, start.mode, tally, counters(loop), with_maps=o.json) | {
                 "checkpoint": path and str(path),
                 "best": standing(housekeeping.snapshots.history()) if path else None,
                 "error": "; ".join(errors) or None,
+                **given(o.baseline, o.reward),
             }
 
     def _stop_on_signals(self) -> Stop:
@@ -105,7 +122,8 @@ class Run:
         for refusal in realtime.claim_processor(o.cpu, o.fifo):
             self.say(refusal)
         on_network = o.link.startswith(("tcp://", "ipc://"))
-        key = o.key if on_network or o.telemetry in (None, "off") else None  # Else it is for the telemetry.
+        listens = {o.telemetry, o.commands} - {None, "off"}
+        key = o.key if on_network or not listens else None  # Else it is for those alone.
         link = self._stack.enter_context(open_link(o.link, baud=o.baud, key=key, dtr_rts=o.dtr_rts))
         connection = Connection(link, o.spin)
         lease.callback(connection.leave)
@@ -118,44 +136,21 @@ class Run:
         check_episode_limit(o.episodes, spec)
         return connection, hello
 
-    def _begin_anew(self, hello: Hello) -> Start:
-        o, spec = self.options, hello.spec()
-        if not o.learner:
-            self.say("chose {}, since {}".format(*default_learner(spec)))
-        learner = make_learner(spec, o.learner, o.settings, o.seed)
-        return Start(learner, History().on_plant(hello, o.link), None, "learning")
-
-    def _go_on(self, hello: Hello, saved: Checkpoint, resumes: bool) -> Start:
-        o, was = self.options, saved.history
-        saved, history = saved.fitted_to(hello.spec(), o.learner), was.on_plant(hello, o.link)
-        if (difference := was.other_step(hello)) and not o.any_rate:
-            raise TickwiseError(f"{saved.name} does not fit this plant, which has {difference}; {_INSIST}")
-        self.say(f"going on from {saved.name}, after {was.ticks:,} steps and {was.episodes:,} episodes")
-        same_plant = (was.plant_name, was.rate_hz) == (history.plant_name, history.rate_hz)
-        if was.link and not (same_plant and was.link == o.link):
-            self.say(f"it was learned on {was.plant_name} at {was.link}, {pace(was.rate_hz)}")
-        if o.frozen or not (resumes or same_plant):  # Returns from a simulator are no yardstick for a rig.
-            saved = dataclasses.replace(saved, history=dataclasses.replace(was, best=None))
-            history = dataclasses.replace(history, recent=(), best=None)
-        best, learner = saved.best_arrays(o.settings), saved.build(o.settings)
-        if o.frozen:
-            return Start(learner, history, None, "frozen-best" if o.best else "frozen")
-        if not (best or history.recent):  # Nothing says how good it is, so it is the best until beaten.
-            best, history = copy_of(learner), dataclasses.replace(history, best=Best(was.ticks, was.episodes))
-        return Start(learner, history, best, "resumed")
-
     def _prepare(
-        self, worker: Worker, connection: Connection, start: Start, path: Path | None, stop: Stop
-    ) -> tuple[ControlLoop, Housekeeping]:
+        self, worker: Worker, connection: Connection, start: Start, path: Path | None, stop: Stop,
+        advice: Advice | None, reward: HostReward | None,
+    ) -> tuple[ControlLoop, Housekeeping]:  # fmt: skip
         o, learner = self.options, start.learner
         room = f", for up to {learner.dictionary_capacity:,} points" if learner.dictionary_capacity else ""
-        self.say(f"{learner.name} has reserved {learner.memory_bytes / 1e6:.3g} MB{room}")
+        if learner.learns:
+            self.say(f"{learner.name} has reserved {learner.memory_bytes / 1e6:.3g} MB{room}")
         if path:  # A place that cannot be written is found before the plant moves.
             save_learner(learner, path, start.history, start.best)
             self.say(f"saving to {path} every {o.save_every:g} s")
-        self._start_worker(worker, start, path)
-        agent = make_agent(learner, o.frozen, start.history.delay_ticks)
+        self._start_worker(worker, start, path, reward)
+        agent = make_agent(learner, o.frozen, start.history.delay_ticks, advice)
         loop = ControlLoop(connection, agent, worker.shared.journal, stop)
+        loop.goal.reward = reward
         snapshots = Snapshots(loop, worker.shared, start.history, start.best if path else None)
         agent.judge = snapshots.judge if path else None
         housekeeping = Housekeeping(loop, worker, snapshots, o.save_every if path else None, self.watch)
@@ -164,21 +159,30 @@ class Run:
             self.say(refusal)
         return loop, housekeeping
 
-    def _start_worker(self, worker: Worker, start: Start, path: Path | None) -> None:
+    def _start_worker(
+        self, worker: Worker, start: Start, path: Path | None, reward: HostReward | None
+    ) -> None:
         o, learner = self.options, start.learner
         episodes, steps = o.limits(learner.spec, learner.name)
         run = {"mode": start.mode, "rate_hz": start.history.rate_hz, "address": o.link}
         sizes = {"memory_bytes": learner.memory_bytes, "episode_limit": episodes, "step_limit": steps}
         config = {
-            "run": identity(learner) | run | sizes,
+            "run": identity(learner) | run | sizes | given(o.baseline, o.reward),
             "header": make_header(learner, start.history),
             "checkpoint": path and str(path),
             "record": o.record and str(o.record),
             "telemetry": {"address": o.telemetry, "key": o.key and str(o.key), "insecure": o.insecure},
+            "commands": {
+                "address": o.commands,
+                "key": o.key and str(o.key),
+                "learns": learner.learns and not o.frozen,
+            },
             "display": o.progress,
         }
         if o.record:
-            start_recording(Path(o.record), *start)
+            start_recording(
+                Path(o.record), *start, o.baseline, reward.identity(learner.spec) if reward else RewardId()
+            )
         try:
             worker.begin(learner.spec, layouts(learner) if path else [], config)
         except TickwiseError:
@@ -195,7 +199,7 @@ class Run:
             if (hello := connection.session.hello) is known or not hello:
                 return
             if (difference := snapshots.before.other_step(hello)) and not self.options.any_rate:
-                raise TickwiseError(f"the plant came back with {difference}; {_INSIST}")
+                raise TickwiseError(f"the plant came back with {difference}; {INSIST}")
             if hello.rate_hz != snapshots.before.rate_hz:
                 housekeeping.notes.waiting.append(f"the plant now runs {pace(hello.rate_hz)}")
             known, snapshots.before = hello, snapshots.before.on_plant(hello, self.options.link)

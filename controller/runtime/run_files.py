@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from controller.learners import YARDSTICKS
 from controller.learners.base import Learner
 from controller.runtime.options import RunOptions
 from controller.storage.checkpoint import Arrays, Checkpoint, save_learner
@@ -21,6 +22,10 @@ def open_source(
     check_distinct({"--checkpoint": o.checkpoint, "--init-from": o.init_from, "--record": o.record})
     if o.record:
         check_new(Path(o.record))
+    if o.learner in YARDSTICKS and (o.checkpoint or o.init_from or o.frozen):
+        raise UsageError(
+            f"--learner {o.learner} learns nothing, so it has no checkpoint; --record keeps its run"
+        )
     if o.best and not (o.frozen or o.init_from):
         raise UsageError(
             "--best goes with --frozen or --init-from; to learn on from the best, save to a new file"
@@ -45,7 +50,7 @@ def open_source(
 
 
 def save_path(o: RunOptions, plant_name: str, stack: contextlib.ExitStack) -> Path | None:
-    if o.frozen or not (o.checkpoint or o.autosave):
+    if o.frozen or o.learner in YARDSTICKS or not (o.checkpoint or o.autosave):
         return None
     if o.checkpoint:
         return Path(o.checkpoint)

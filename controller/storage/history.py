@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from controller.display.units import microseconds
 from protocol.messages import Hello
@@ -15,6 +15,17 @@ Score = tuple[float, float]
 
 _SAME_STEP = 0.02  # A board's timer may round its period by this share.
 _MOST_SCORES, _LONGEST_DELAY, _LARGEST = 100, 32, 1e60
+
+
+class RewardId(NamedTuple):
+    """Of a reward on the host: its flag's text, and a digest of what it computes. Empty for the plant's."""
+
+    name: str = ""
+    digest: str = ""
+
+    @classmethod
+    def from_json(cls, values: Any) -> "RewardId":
+        return cls(*(plain(text[:200]) for text in values or ()))
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ class History:
     step_seconds: float | None = None
     recent: tuple[Score, ...] = ()
     best: Best | None = None
+    reward: RewardId = RewardId()
+    """What scored the learner's steps."""
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"best": self.best and vars(self.best)}
@@ -59,6 +72,7 @@ class History:
             Best(whole_number(best, "ticks"), whole_number(best, "episodes"), _scores(best["scores"]))
             if best is not None
             else None,
+            RewardId.from_json(values.get("reward")),
         )
 
     def on_plant(self, hello: Hello, link: str) -> "History":

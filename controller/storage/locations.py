@@ -10,13 +10,14 @@ from pathlib import Path
 
 import filelock
 
+from controller.storage.folders import state_folder
 from protocol.errors import TickwiseError
 
 _LOCK_WAIT = 0.2  # Outlasts another controller that only looks whether a lock is stale.
 
 
 def runs_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tickwise" / "runs"
+    return state_folder() / "runs"
 
 
 def new_save_path(plant_name: str, folder: Path) -> Path:

@@ -21,10 +21,11 @@ from controller.runtime.journal import CUT, row_type
 from controller.storage import recording_version_1
 from controller.storage.archive import refusing, write_archive
 from controller.storage.checkpoint import Arrays, Checkpoint, make_header, members
-from controller.storage.history import History
+from controller.storage.history import History, RewardId
 from controller.storage.row_checks import RowChecks
 from protocol.errors import TickwiseError
 from protocol.messages import LAST
+from protocol.text import plain
 
 if TYPE_CHECKING:
     from controller.learners.base import Learner
@@ -37,10 +38,14 @@ _MOST_ROW_BYTES = 4096
 _SEARCH_BYTES = 1 << 16  # How far past damage a record is sought at every byte, in case some are missing.
 
 
-def start_recording(path: Path, learner: Learner, history: History, best: Arrays | None, mode: str) -> None:
+def start_recording(
+    path: Path, learner: Learner, history: History, best: Arrays | None, mode: str,
+    baseline: str | None = None, reward: RewardId = RewardId(),  # noqa: B008
+) -> None:  # fmt: skip
     dtype, start = row_type(learner.spec), io.BytesIO()
     columns = [(name, dtype[name].base.str, dtype[name].shape) for name in dtype.names or ()]
-    header = make_header(learner, history) | {"recording": {"mode": mode, "columns": columns}}
+    described = {"mode": mode, "baseline": baseline, "reward": reward, "columns": columns}
+    header = make_header(learner, history) | {"recording": described}
     write_archive(start, header, members(learner.arrays(), best), packed=True)
     with open(path, "xb") as file:
         try:
@@ -86,6 +91,9 @@ class Recording:
     def _describe(self, frozen: bool) -> None:
         self._check: Callable[[bytes], bytes | None] = _crc
         self._stored: np.dtype[Any]
+        self.baseline: str | None = None
+        self.reward = RewardId()
+        """What gave the rows their rewards."""
         if self.start.version == 1:
             self._stored, self._check = (
                 recording_version_1.row_type(self.start.spec),
@@ -98,6 +106,8 @@ class Recording:
                 [(name, kind, tuple(shape)) for name, kind, shape in described["columns"]]
             )
             self.mode = described["mode"]
+            self.baseline = plain(described["baseline"][:200]) if described["baseline"] else None
+            self.reward = RewardId.from_json(described["reward"])
         if self.mode not in MODES or self._stored.hasobject or self._stored.itemsize > _MOST_ROW_BYTES:
             raise ValueError("its mode or its columns are not valid")
         self._convert(b"")

@@ -40,7 +40,8 @@ def migrate(columns: dict[str, Array]) -> dict[str, Array]:
     unanswered, unread = columns["chosen"] == _NOT_CHOSEN, columns["flags"] & _UNREAD > 0
     flags = columns["flags"] | unanswered * UNANSWERED | unread * (NO_STATE | NO_REWARD)
     return columns | {
-        "flags": flags.astype(np.uint16),
+        "flags": flags.astype(np.uint32),
+        **dict.fromkeys(("command", "baseline"), np.zeros(len(flags), np.uint8)),
         "chosen": np.where(unanswered, 0, columns["chosen"]).astype(np.uint8),
         "reward": np.where(unread, np.float32(0), columns["reward"]),
     }

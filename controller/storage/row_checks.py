@@ -3,8 +3,8 @@
 import numpy as np
 
 from controller.numerics.memory import Array
-from controller.runtime.agent import BACKLOG
-from controller.runtime.journal import AFTER_DAMAGE, TRAINING
+from controller.runtime.commands.command import Verb
+from controller.runtime.journal import AFTER_DAMAGE, BACKLOG, STATELESS
 from protocol.messages import FIRST, LAST, TICK_MASK
 from protocol.spec import Spec
 
@@ -28,15 +28,17 @@ class RowChecks:
                 raise ValueError(f"a row's {name} is not finite")
         if spec.discrete and not _within(rows["state"], spec.states):
             raise ValueError(f"a row's state is not one of the plant's {spec.states}")
-        if spec.actions and not (
-            _within(rows["action"], spec.actions) and _within(rows["chosen"], spec.actions)
-        ):
+        if spec.actions and not all(_within(rows[n], spec.actions) for n in ("action", "chosen", "baseline")):
             raise ValueError(f"a row's action is not one of the plant's {spec.actions}")
         if (rows["learned"] > BACKLOG).any() or (
-            (rows["flags"] & (FIRST | TRAINING) > 0) != (rows["steps"] == 0)
+            (rows["flags"] & (FIRST | STATELESS) > 0) != (rows["steps"] == 0)
         ).any():
             raise ValueError("a row's counts are out of range")
-        if len(states := np.flatnonzero(rows["flags"] & TRAINING == 0)):
+        commands = rows[rows["command"] > 0]
+        known = _within(commands["command"], max(Verb) + 1) and _within(commands["tick"], spec.dimensions)
+        if not (known and (commands["flags"] & STATELESS).all()):
+            raise ValueError("a row's command is not valid")
+        if len(states := np.flatnonzero(rows["flags"] & STATELESS == 0)):
             self._join(rows, states, damaged)
         return rows
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from controller.learners.base import Learner
-from controller.runtime.agent import Agent, make_agent
+from controller.learners.yardsticks import random_action
+from controller.runtime.agent import Advice, Agent, make_agent
 
 PAUSES = 100
 STEP_SHARE = 50
@@ -20,18 +21,21 @@ def pauses(length: int) -> list[int]:
     return sorted({-(-length * i // PAUSES) for i in range(1, PAUSES + 1)})
 
 
-def semi_greedy(learner: Learner, epsilon: float, seed: int, delay: int) -> Agent:
+def semi_greedy(
+    learner: Learner, epsilon: float, seed: int, delay: int, baseline: Advice | None = None
+) -> Agent:
     """Acts at random with chance ε, and else takes a best action. The learner is left as it is."""
     spec, chance = learner.spec, random.Random(f"evaluation {seed}")
-    # A learner of drives remembers its last readings, and is in the middle of an episode of its own.
-    agent = make_agent(copy.deepcopy(learner) if spec.drives else learner, frozen=True, delay=delay)
+    # These remember their last readings or draws, and are in the middle of an episode of their own.
+    remembers = bool(spec.drives) or not learner.learns
+    agent = make_agent(copy.deepcopy(learner) if remembers else learner, True, delay, baseline)
     greedy = agent.policy
 
     def policy(state: Any, in_flight: Sequence[int] = ()) -> Any:
         if chance.random() < epsilon:
-            return tuple(chance.uniform(*span) for span in spec.drives) or chance.randrange(spec.actions)
+            return random_action(spec, chance)
         return (
-            greedy(state, in_flight) if spec.drives else chance.choice(learner.best_actions(state, in_flight))
+            greedy(state, in_flight) if remembers else chance.choice(learner.best_actions(state, in_flight))
         )
 
     agent.policy = policy

@@ -12,13 +12,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.learners import make_learner
-from controller.metrics.summary import Summary, counters, summarise
+from controller.metrics.summary import Summary, counters, given, summarise
 from controller.metrics.tally import Tally
 from controller.runtime.agent import Agent, make_agent
+from controller.runtime.baseline import Baseline, advice_for
 from controller.runtime.children import exit_with_parent
 from controller.runtime.journal import Journal
 from controller.runtime.loop import ControlLoop
 from controller.runtime.options import check_episode_limit
+from controller.runtime.reward import HostReward, with_host_reward
 from controller.trials.evaluation import MOST_STEPS, STEP_SHARE, pauses, semi_greedy
 from protocol.connection import Connection
 from protocol.errors import TickwiseError
@@ -47,6 +49,8 @@ class Trial:
     """With this ε, learning pauses 100 times for an evaluation."""
     maps: bool = False
     """Whether the summary is to hold maps of what was learned."""
+    baseline: str | None = None
+    reward: str | None = None
 
 
 class Bench:
@@ -59,14 +63,20 @@ class Bench:
         self.trial, self.plant = trial, load_task(trial.task, trial.options)
         self.link = LocalLink(self.plant, trial.seed, trial.faults)
         connection = Connection(self.link, spin="never")
-        spec = connection.greet().spec()
+        spec = (hello := connection.greet()).spec()
         check_episode_limit(trial.episodes, spec)
-        agent = agent or make_agent(make_learner(spec, trial.learner, trial.settings, trial.seed))
+        self._step_seconds = hello.step_seconds or getattr(self.plant, "trial_step_seconds", None)
+        self._baseline = Baseline(trial.baseline) if trial.baseline and not agent else None
+        if not agent:
+            spec = with_host_reward(spec) if trial.reward else spec
+            learner = make_learner(spec, trial.learner, trial.settings, trial.seed)
+            agent = make_agent(learner, baseline=advice_for(learner, self._baseline, self._step_seconds))
         self.learner = agent.learner
         self._journal = Journal(spec, bytearray(Journal.bytes_for(spec, _ROWS)))
         self._tally = Tally(spec.episodic, None)
         self.loop = ControlLoop(connection, agent, self._journal)
         self.loop.housekeeping = self._housekeeping
+        self.loop.goal.reward = HostReward(trial.reward) if trial.reward else None
 
     def _housekeeping(self) -> None:
         if self._journal.count == _ROWS:
@@ -80,7 +90,8 @@ class Bench:
     def evaluate(self, epsilon: float, most_steps: int) -> dict[str, Any]:
         """One episode on a plant of its own, so that the trial goes on as if it had never paused."""
         seed = random.Random(f"{self.trial.seed} {self.loop.ticks}").getrandbits(32)
-        agent = semi_greedy(self.learner, epsilon, seed, self.loop.agent.delay)
+        advice = None if self.learner.learns else advice_for(self.learner, self._baseline, self._step_seconds)
+        agent = semi_greedy(self.learner, epsilon, seed, self.loop.agent.delay, advice)
         other = Bench(replace(self.trial, seed=seed), agent)
         with other.link:
             other.loop.run(1, most_steps)
@@ -100,9 +111,14 @@ class Bench:
         if summary["maps"] and isinstance(self.plant, Grid):
             summary["maps"]["grid"] = self.plant.rows
         conditions = {"slip": self.plant.slip if isinstance(self.plant, Grid) else None}
-        return summary | {
-            "conditions": conditions | {"noise_share": trial.faults.noise, "delay": trial.faults.delay_ticks}
-        }
+        return (
+            summary
+            | given(trial.baseline, trial.reward)
+            | {
+                "conditions": conditions
+                | {"noise_share": trial.faults.noise, "delay": trial.faults.delay_ticks}
+            }
+        )
 
 
 def run_trial(trial: Trial) -> Summary:

@@ -77,6 +77,14 @@ def test_help_and_sim_plant_load_nothing_heavy():
         assert "usage:" in inline(name, "--help").stdout
 
 
+@pytest.mark.parametrize(
+    ("module", "heavy"), [("runtime.worker.process", {"numba"}), ("cli.send", {"numpy", "asyncio", "rich"})]
+)
+def test_the_worker_and_a_pause_do_not_wait_for_libraries_that_they_have_no_use_for(module, heavy):
+    code = f"import sys, controller.{module}; print(*{heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
 def test_the_packages_depend_one_way():
     code = "import sys, pkgutil, importlib, {0}\n"
     code += "for module in pkgutil.walk_packages({0}.__path__, '{0}.'):\n"

@@ -15,7 +15,7 @@ class Notes:
     """It chooses the tick's number, which the states here hold."""
 
     spec = Spec("notes", 100, (0,), (1,))
-    trains_in_slack, changes = False, 0
+    trains_in_slack, changes, learns = False, 0, True
 
     def __init__(self, slices=0, slice_seconds=0.0):
         self.slices, self.slice_seconds = slices, slice_seconds

@@ -6,7 +6,7 @@ import pytest
 
 from controller.runtime import loop as loop_module
 from controller.runtime.cpu_yield import TrainingShare
-from controller.runtime.journal import TRAINING, unpack
+from controller.runtime.journal import STATELESS, unpack
 from protocol.controller_session import NO_REWARD, NO_STATE
 from protocol.messages import FIRST, TERMINATED
 from protocol.spec import Spec
@@ -19,7 +19,7 @@ class Trainee:
     """Its first drive says how many readings it has observed."""
 
     spec = Spec("trainee", low=(0,), high=(1,), drives=((0, 100), (1, 2)))
-    trains_in_slack, slices, changes = True, 6, 0
+    trains_in_slack, slices, changes, learns = True, 6, 0, True
     act = greedy = None
 
     def __init__(self):
@@ -28,7 +28,7 @@ class Trainee:
     def observe(self, *reading):
         self.observed.append(reading)
 
-    def choose(self, in_flight, explore):
+    def choose(self, in_flight, explore, baseline):
         self.chose.append((list(in_flight), explore))
         return float(len(self.observed)), 1.1
 
@@ -61,14 +61,14 @@ def drives(tick, flags=0, **fields):
     return at(tick, flags, action=(0.5, 1.5), **fields)
 
 
-def timed_run(monkeypatch, while_resetting="resetting", paused=False):
+def timed_run(monkeypatch, while_resetting="resetting", being_copied=False):
     """Ten ticks, a reset of one second, and one more tick."""
     learner = Trainee()
     monkeypatch.setattr(loop_module, "clock", lambda: learner.now)
     flags = {0: FIRST, 10: TERMINATED, 11: FIRST}
     arrivals = [(tick * PERIOD + (tick > 10), drives(tick, flags.get(tick, 0))) for tick in range(13)]
     loop = make_loop(learner, Timetable(learner, arrivals, while_resetting))
-    loop.paused = paused
+    loop.being_copied = being_copied
     loop.run(steps=11)
     return learner, loop
 
@@ -77,14 +77,14 @@ def test_it_trains_through_ticks_and_resets_and_journals_every_slice(monkeypatch
     learner, loop = timed_run(monkeypatch)
     rows = rows_in(loop.journal)
     assert learner.planned * SLICE > 0.95 * learner.now > 1
-    assert (rows["planned"].sum(), (rows["flags"] & TRAINING == 0).sum()) == (learner.planned, 13)
+    assert (rows["planned"].sum(), (rows["flags"] & STATELESS == 0).sum()) == (learner.planned, 13)
     assert max(loop.connection.waits[:11]) == 0, "no action in an episode waits for a slice"
     assert max(loop.connection.waits) <= SLICE
 
 
 def test_it_does_not_train_while_the_plant_is_lost_or_the_learner_is_being_copied(monkeypatch):
     assert timed_run(monkeypatch, "lost")[0].planned * SLICE < 13 * PERIOD
-    assert timed_run(monkeypatch, paused=True)[0].planned == 0
+    assert timed_run(monkeypatch, being_copied=True)[0].planned == 0
 
 
 def test_on_a_crowded_machine_it_leaves_more_of_the_slack_until_that_passes():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from controller import load_learner
-from controller.runtime.journal import row_type
 from controller.storage.recording import Recording
 from controller.storage.recording_csv import header
 from protocol.errors import TickwiseError
@@ -102,7 +101,7 @@ def test_it_is_read_on_past_damage_which_is_counted(version, damage, records, re
     whole, clean, size = (
         source.read_bytes(),
         rows_of(source),
-        row_type(Recording(source).start.spec).itemsize + 4,
+        Recording(source)._stored.itemsize + 4,
     )
     at = len(whole) - 300 * size
     (path := tmp_path / "ticks").write_bytes(

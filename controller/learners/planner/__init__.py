@@ -3,6 +3,7 @@
 `discrete` and `continuous` are its two forms. docs/planner.md says how the rest fit together.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from controller.learners.base import Memory
 from controller.learners.choosing import COMMON_SETTINGS, Chooser
 from controller.learners.planner import continuous, continuous_memory, discrete, discrete_memory
+from controller.learners.planner.rescoring import relearn
 from controller.learners.restoring import Arrays
 from controller.learners.settings import Setting
 from controller.numerics.memory import Array, Reserve
@@ -94,6 +96,12 @@ class Planner(Chooser):
     def rebuild_workspace(self) -> None:
         if not self.spec.discrete:
             continuous_memory.rebuild_workspace(self.memory)
+
+    def rescore(self, reward: Callable[[Any, Any, Any], float]) -> None:
+        if self.spec.discrete:  # It counts how often an action ends an episode, but not in which state.
+            super().rescore(reward)
+        relearn(self, new := Planner(self.spec, self.settings, self.seed), reward)
+        self._take(new.whole_arrays())
 
     def predict(self, states: Array, drives: Array, start: int) -> Array:
         path = np.array(states[start:], float)

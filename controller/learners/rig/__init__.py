@@ -130,7 +130,7 @@ class RigLearner(Learner):
     @property
     def baseline_drives(self) -> bool:
         """Whether the last choice was the baseline's."""
-        return bool(self._live.handover.baseline_drives)
+        return bool(self._live.handover["baseline_drives"])
 
     def observe(self, *reading: Any) -> None:
         """A state or None, the drives that led to it, the ticks since the last (0 at an episode's start),

@@ -38,10 +38,11 @@ class Worker:
         self._paths = {"memory": memory_path, "entries": entries_path}
         self._process = spawn("controller.runtime.worker.process", stdout=subprocess.PIPE)
         self._reports, self._reported_at = 0, 0.0
-        self._unwritten_entries = b""
+        self._unwritten_entries, self._begun = b"", False
 
     def begin(self, spec: Spec, layouts: list[Layout], config: dict[str, Any]) -> Shared:
         self.shared = Shared(self._memory, spec, layouts, create=True)
+        self._begun = True
         self._send(config | self._paths | {"layouts": layouts})
         if error := _parse(self._read_line()).get("error"):
             raise TickwiseError(error)
@@ -109,5 +110,7 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if not self._begun:  # A refusal need not wait for it to load.
+            self._process.kill()
         with contextlib.suppress(BrokenPipeError), self._memory, self._entries, self._process:
             pass  # Closes its input, and waits for it to end.

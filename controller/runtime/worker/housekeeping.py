@@ -1,4 +1,4 @@
-"""What the control loop does for its worker, in a tick's slack: a short report, and copies to save."""
+"""What the control loop does for its worker, in a tick's slack: commands, reports, and copies to save."""
 
 import math
 import time
@@ -6,7 +6,9 @@ from collections.abc import Callable
 from time import perf_counter as clock
 from typing import Any
 
+from controller.display.names import state_names
 from controller.metrics.summary import counters
+from controller.runtime.journal import BY_BASELINE
 from controller.runtime.loop import ControlLoop
 from controller.runtime.worker.handle import Worker
 from controller.runtime.worker.notes import Notes
@@ -29,14 +31,17 @@ class Housekeeping:
     ) -> None:
         self._loop, self._worker, self.snapshots, self._watch = loop, worker, snapshots, watch
         self._journal, self._progress = worker.shared.journal, worker.shared.progress
+        self._names = state_names(loop.agent.learner.spec)
         self._save_every = save_every or math.inf
         self._report_at, self._report_by_row = 0.0, 0
         self._save_at, self._saved_row, self._saves = clock() + self._save_every, 0, 0
-        self.notes = Notes(loop)
+        self._mailbox, self.notes = worker.shared.mailbox, Notes(loop)
 
     def __call__(self) -> None:
         now, snapshots = clock(), self.snapshots
-        if snapshots.copying:
+        if self._mailbox.posted != self._mailbox.taken:
+            self._obey()
+        elif snapshots.copying:
             self._copy()
         elif snapshots.judge.candidate:
             snapshots.start_best()
@@ -47,8 +52,20 @@ class Housekeeping:
             self._start_save(now)
 
     def last_report(self) -> dict[str, Any]:
-        self.notes.notice_events(counts := counters(self._loop))
-        return {"status": counts | {"link": "closed"}, "notes": list(self.notes.waiting)}
+        return self._status("closed") | {"notes": list(self.notes.waiting)}
+
+    def _obey(self) -> None:
+        if command := self._mailbox.take():
+            self._loop.obey(command)
+            self._mailbox.obeyed, self._report_at = self._mailbox.taken, 0.0
+            self.notes.waiting.append(f"command: {command.text(self._loop.agent.learner.spec)}")
+
+    def _status(self, link: str) -> dict[str, Any]:
+        loop = self._loop
+        self.notes.notice_events(counts := counters(loop))
+        steering = {"frozen": loop.agent.frozen, "baseline_drives": bool(loop.agent.marks & BY_BASELINE)}
+        setpoints = {self._names[index]: value for index, value in loop.goal.setpoints.items()}
+        return {"status": counts | steering | {"link": link, "setpoints": setpoints}, "began": loop.began}
 
     def _report(self, now: float) -> None:
         journal, worker, notes = self._journal, self._worker, self.notes
@@ -63,10 +80,9 @@ class Housekeeping:
             self._report_at = now + REPORT_EVERY / 10
             return
         notes.notice_link()
-        notes.notice_events(counts := counters(self._loop))
         worker.report(
-            {
-                "status": counts | {"link": notes.condition},
+            self._status(notes.condition)
+            | {
                 "notes": [notes.waiting.popleft() for _ in range(min(len(notes.waiting), _NOTES_A_REPORT))],
                 "save": self.snapshots.save,
                 "state_at": self._loop.connection.read_at,

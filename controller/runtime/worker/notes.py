@@ -17,7 +17,8 @@ class Notes:
 
     def notice_link(self) -> None:
         connection, before = self._loop.connection, self.condition
-        self.condition = condition = connection.session.condition(clock())
+        condition = connection.session.condition(clock())
+        self.condition = condition = "paused" if self._loop.paused and condition != "lost" else condition
         if condition == before:
             return
         if condition == "lost":

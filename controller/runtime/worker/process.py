@@ -7,15 +7,19 @@ import math
 import os
 import signal
 import sys
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from controller.display.plots import SAMPLES
 from controller.display.progress import Progress
-from controller.metrics.curve import Outline
+from controller.metrics.curve import Outline, comparable
+from controller.metrics.live_signals import LiveSignals
 from controller.metrics.tally import Tally
 from controller.metrics.telemetry import Publisher
 from controller.numerics.memory import Array
+from controller.runtime.commands.server import CommandServer
 from controller.runtime.cpu_yield import CpuYield
 from controller.runtime.worker.shared import Shared, open_scratch
 from controller.storage.checkpoint import members, write_checkpoint
@@ -43,19 +47,39 @@ class Outputs:
         self._recording = stack.enter_context(io.FileIO(config["record"], "a")) if config["record"] else None
         self._publisher = Publisher(**config["telemetry"], say=self._notes.append, pause=self._pause)
         stack.callback(self._publisher.close)
+        self._run["commands_at"] = self._take_commands(spec, stack, **config["commands"])
+        self._signals = LiveSignals(spec)
+        self._drawn: deque[dict[str, float]] = deque(maxlen=SAMPLES if spec.drives else 0)
         self._progress = stack.enter_context(Progress(config["display"], pause=self._pause))
         self._progress.say(self._notes)
         self._notes.clear()
+
+    def _take_commands(
+        self, spec: Spec, stack: contextlib.ExitStack, address: str | None, key: str | None, learns: bool
+    ) -> dict[str, Any] | None:
+        if address == "off":
+            return None
+        try:
+            server = CommandServer(self._shared.mailbox, spec, learns, address, key)
+            return server.start(stack, self._run["address"], self._publisher.address)
+        except OSError as error:
+            if address:
+                raise
+            self._notes.append(f"no commands, since their key cannot be written: {error}; set XDG_STATE_HOME")
+            return None
 
     def handle(self, report: dict[str, Any]) -> None:
         self._cpu_yield.state_at = report.get("state_at", 0.0)
         self._notes += report["notes"]
         ended = self._read_rows(report["rows"])
         status = self._tally.figures() | report["status"] | self._outline.figures()
+        status["episode"] = self._tally.whole_entries
+        samples = [{"timestamp": report["began"] + time} | values for time, values in self._signals.take()]
         view = self._run | status | {"curve": self._outline.points(), "curve_stride": self._outline.stride}
-        self._publisher.publish(status, view, ended, self._notes, "last" in report)
+        self._publisher.publish(status, view, ended, self._notes, "last" in report, samples)
         self._progress.say(self._notes)
-        self._progress.show(view)
+        self._drawn += samples
+        self._progress.show(view | {"samples": list(self._drawn)})
         self._notes.clear()
         if save := report.get("save"):
             self._save(**save)
@@ -74,13 +98,15 @@ class Outputs:
             self._pause()
             ended += [entry for entry in tally.add(rows) if "cut" not in entry]
             self._pause()
+            if self._publisher.address or self._config["display"]:
+                self._signals.add(rows)
             with contextlib.suppress(OSError):  # With the temporary folder full, they stay in memory.
                 while tally.entries:
                     del tally.entries[: self._entries.write(tally.entries)]
             shared.totals[slot := 1 - shared.progress.totals_slot] = tally.totals
             shared.progress.totals_slot = slot
             shared.progress.rows += len(rows)
-        for entry in ended:
+        for entry in filter(comparable, ended):
             self._outline.add(entry["return"])
         return ended
 

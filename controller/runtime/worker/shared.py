@@ -11,6 +11,7 @@ import numpy as np
 
 from controller.metrics.tally import TOTALS
 from controller.numerics.memory import Array
+from controller.runtime.commands.mailbox import Mailbox
 from controller.runtime.journal import Journal
 from protocol.spec import Spec
 
@@ -75,7 +76,8 @@ class Shared:
     """
 
     def __init__(self, file: IO[bytes], spec: Spec, layouts: list[Layout], create: bool) -> None:
-        sizes = [ctypes.sizeof(Progress), 2 * TOTALS.itemsize, Journal.bytes_for(spec, JOURNAL_ROWS)]
+        sizes = [ctypes.sizeof(Progress), ctypes.sizeof(Mailbox), 2 * TOTALS.itemsize]
+        sizes.append(Journal.bytes_for(spec, JOURNAL_ROWS))
         sizes += [size for layout in layouts for _, size in layout.values()]
         starts = np.cumsum([0, *(-(-size // _CACHE_LINE) * _CACHE_LINE for size in sizes)]).tolist()
         if create:
@@ -87,6 +89,7 @@ class Shared:
             memory[:: mmap.PAGESIZE].sum()
         parts = (memory[start : start + size] for start, size in zip(starts, sizes, strict=False))
         self.progress = Progress.from_buffer(next(parts).data)
+        self.mailbox = Mailbox.from_buffer(next(parts).data)
         self.totals = next(parts).view(TOTALS)
         self.journal = Journal(spec, next(parts))
         self.snapshots = [Snapshot(layout, [next(parts) for _ in layout]) for layout in layouts]

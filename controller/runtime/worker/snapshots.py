@@ -36,7 +36,7 @@ def _shapes(arrays: Arrays) -> dict[str, Any]:
 
 
 class Snapshots:
-    """Learning is paused while a copy is under way, so that the copy is whole."""
+    """Learning waits while a copy is under way, so that the copy is whole."""
 
     def __init__(self, loop: ControlLoop, shared: Shared, history: History, best: Arrays | None) -> None:
         self._loop, self._snapshots = loop, shared.snapshots
@@ -70,11 +70,11 @@ class Snapshots:
     def copy(self, until: float) -> None:
         """At least one piece, and more while there is time."""
         assert self.copying
-        self._loop.paused = True
+        self._loop.being_copied = True
         while next(self.copying, False):
             if clock() >= until:
                 return
-        self._loop.paused, self.copying = bool(self.judge.candidate), None
+        self._loop.being_copied, self.copying = bool(self.judge.candidate), None
 
     def finish(self) -> Arrays | None:
         """Returns the best learner's arrays. Call it before the learner changes."""
