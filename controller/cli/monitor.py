@@ -33,6 +33,8 @@ def _refusals(commands: Iterator[str], viewer: Viewer, address: str, key: str | 
     """Send them. The run's own log says what it obeys."""
     for command in commands:
         try:
+            if viewer.view.get("link", "closed") == "closed":
+                raise TickwiseError("no run is going at this address")
             send(watched_run(address, viewer.view.get("commands_at"), key), command)
         except TickwiseError as error:
             yield f"{command}: {error}"

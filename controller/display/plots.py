@@ -71,7 +71,8 @@ def _panel(traces: list[Trace], samples: Samples, width: int, rows: int) -> Iter
                 line.append(chr(0x2800 + layers[shown][row][column]), traces[shown].colour)
         if row < len(traces):
             name, unit, colour = traces[row]
-            line.append(f" {name[:12]} {figure(known[row][-1]) if known[row] else '-'} {unit}", colour)
+            newest = [figure(x) for x in series[row][-2:] if x is not None]  # A first state has no reward.
+            line.append(f" {name[:12]} {newest[-1] if newest else '-'} {unit}", colour)
         yield line
 
 

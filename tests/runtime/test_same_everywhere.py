@@ -14,7 +14,7 @@ SEED = ("--seed", 5)
 
 
 def in_process(task, learner, **limit):
-    bench = Bench(Trial(task, learner, seed=5))
+    bench = Bench(Trial(task, learner, {"slices": 4} if learner == "rig" else {}, seed=5))
     bench.loop.run(**limit)
     bench.loop.agent.finish()
     return bench.close(), snapshot(bench.learner)
@@ -28,7 +28,7 @@ def saved(path, best=False):
 def test_every_learner_over_every_link_resumed_and_replayed(learner, tmp_path):
     task, whole, parts, episodes = task_for(learner), tmp_path / "whole", tmp_path / "parts", 4
     expected, arrays = in_process(task, learner, episodes=episodes)
-    words = ("--learner", learner, *SEED)
+    words = ("--learner", learner, *SEED, *["--set=slices=4"] * (learner == "rig"))
 
     serial = inline_summary(
         "demo", task, "--serial", "--lockstep", *words, "--episodes", episodes, "--checkpoint", whole

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import socket
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -34,22 +33,17 @@ def own_key_path(run_id: str) -> Path:
     return _folder() / f"{run_id}.key"
 
 
-def _remove(run_id: str) -> None:
+def remove(run_id: str) -> None:
     for suffix in (".json", ".key"):
         with contextlib.suppress(OSError):
             (_folder() / f"{run_id}{suffix}").unlink()
 
 
-@contextlib.contextmanager
-def listed(entry: Entry) -> Iterator[None]:
+def add(entry: Entry) -> None:
     """For a run that listens already."""
     path = own_key_path(entry.id).with_suffix(".json")
-    try:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump(entry._asdict(), file)
-        yield
-    finally:
-        _remove(entry.id)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        json.dump(entry._asdict(), file)
 
 
 def live_runs() -> list[Entry]:
@@ -62,7 +56,7 @@ def live_runs() -> list[Entry]:
             socket.create_connection((where.hostname, where.port or 0), _PROBE_SECONDS).close()
             entries.append(entry)
         except ConnectionRefusedError:
-            _remove(path.stem)
+            remove(path.stem)
         except (OSError, ValueError, TypeError):  # It is being written or removed.
             continue
     return entries

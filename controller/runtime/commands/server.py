@@ -13,7 +13,7 @@ import zmq
 
 from controller.runtime.commands.client import LONGEST_COMMAND
 from controller.runtime.commands.command import Command, Verb
-from controller.runtime.commands.directory import Entry, listed, live_runs, own_key_path
+from controller.runtime.commands.directory import Entry, add, live_runs, own_key_path, remove
 from controller.runtime.commands.mailbox import Mailbox
 from controller.runtime.demo import free_address
 from protocol.errors import TickwiseError, UsageError
@@ -46,7 +46,8 @@ class CommandServer:
 
     def start(self, stack: contextlib.ExitStack, link: str, telemetry: str | None) -> dict[str, Any]:
         """It serves until the process ends. Returns what telemetry says of it."""
-        live_runs()
+        live_runs()  # Clears the entry of a killed run, which may have had this address.
+        stack.callback(remove, self._id)
         if not (key := self._key):
             write_key(key := own_key_path(self._id))
         endpoint = Endpoint(zmq.REP, self._address, key)
@@ -54,7 +55,7 @@ class CommandServer:
         local = listening_address(self._address, True)
         local = local.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
         entry = Entry(self._id, local, str(key), os.getppid(), self._spec.name, link, telemetry)
-        stack.enter_context(listed(entry))
+        add(entry)
         threading.Thread(target=self._serve, args=(endpoint,), daemon=True).start()
         return {"id": self._id, "port": urlsplit(local).port if self._given else None}
 
