@@ -25,7 +25,7 @@ def test_each_output_replaces_its_own_kind_and_no_other(saved, tmp_path):
     inline(*DEMO, "--record", tmp_path / "ticks")
     (tmp_path / "mine.h").write_text("/* The pins of my board. */")
     np.savez(tmp_path / "data.npz", readings=[1])
-    files = {path: path.read_bytes() for path in tmp_path.iterdir() if path != saved}
+    files = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file() and path != saved}
     for own, words in writers.items():
         for path in files.keys() - {own}:
             assert path.name in inline(*words, path, status=1).stderr
@@ -38,7 +38,9 @@ def test_each_output_replaces_its_own_kind_and_no_other(saved, tmp_path):
             *(("replay", tmp_path / "ticks", flag) for flag in ("--csv", "--checkpoint")),
         ):
             assert "exists already" in inline(*words, path, status=1).stderr
-    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path != saved} == files
+    assert {
+        path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file() and path != saved
+    } == files
 
 
 def test_two_outputs_of_one_command_cannot_be_one_file(saved, tmp_path):
