@@ -73,7 +73,8 @@ def every_learner(sheet):
                 name, f"{n} dimensions", *_both_links(f"{plants.__file__}:wander{n}", "--learner", name)
             )
         if not sizes or name == "ktd-q":
-            sheet.row(name, "mini-maze", *_both_links("mini-maze", "--learner", name))
+            task = "servo" if name == "rig" else "mini-maze"
+            sheet.row(name, task, *_both_links(task, "--learner", name))
     with tempfile.TemporaryDirectory() as folder:
         for n, points in ((2, 100), (4, 500), (2, 2000), (6, 2000)):
             save_learner(plants.full_sarsa(n, points), path := Path(folder, "full"))

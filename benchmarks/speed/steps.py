@@ -93,7 +93,8 @@ def by_size(sheet):
 
 
 def every_learner(sheet):
-    plants = {f"{n} dimensions": Wander(n) for n in (2, 4, 6)} | {"mini-maze": load_task("mini-maze")}
+    plants = {f"{n} dimensions": Wander(n) for n in (2, 4, 6)}
+    plants |= {task: load_task(task) for task in ("mini-maze", "servo")}
     sheet.table("Every learner from Python, with its defaults, µs a step", "Learner", *plants)
     for name in LEARNERS:
         times = {}
