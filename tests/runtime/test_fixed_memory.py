@@ -1,9 +1,12 @@
 """The whole loop. That the learners' steps allocate nothing at all is shown in test_learners.py."""
 
 import gc
+import itertools
+import math
 import os
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ import pytest
 from controller.runtime.options import RunOptions
 from controller.runtime.run import Run
 from controller.runtime.worker.handle import Worker
+from protocol import waiting
 from tests.helpers import (
     children_of,
     cpu_seconds,
@@ -41,10 +45,12 @@ def watch_a_run(kind, folder):
             blocks, sizes = sys.getallocatedblocks() + taken[1], map(resident_mb, (os.getpid(), worker_pid))
             samples[taken[0] - 1] = ticks, blocks, collections() - taken[0], *sizes
 
-    with plant_on(kind, folder, "mountain-car", "--lockstep") as link, Worker() as worker:
+    # Two loops that spin take three times as long on a busy machine, so spinning has a test of its own.
+    with plant_on(kind, folder, "mountain-car", "--lockstep", "--spin=never") as link, Worker() as worker:
         worker_pid = worker._process.pid
         files = {"checkpoint": folder / "saved", "save_every": 0.3, "record": folder / "ticks"}
-        options = RunOptions(link, learner="bayesian-sarsa", steps=TICKS, telemetry=free_address(), **files)
+        outputs = files | {"telemetry": free_address()}
+        options = RunOptions(link, learner="bayesian-sarsa", steps=TICKS, spin="never", **outputs)
         assert Run(options, watch=sample).play(worker)["ticks"] == TICKS
     return samples
 
@@ -57,6 +63,18 @@ def test_100_000_ticks_bring_no_growth_and_no_collection(kind, tmp_path):
     assert blocks < ticks / 2000  # Half of what one object leaked in every thousand ticks comes to.
     assert loop_mb < 0.3
     assert worker_mb < 1
+
+
+def test_spinning_brings_no_growth(monkeypatch):
+    monkeypatch.setattr(waiting, "_yield", int)
+    answers = itertools.cycle([None, None, b"state"])
+    waiter, blocks = waiting.Waiter(SimpleNamespace(receive=lambda _: next(answers)), "always"), [0, 0]
+    for lap in range(2):
+        for _ in range(20_000):
+            waiter.wait(math.inf, 0.0)
+            waiter.make_way()
+        blocks[lap] = sys.getallocatedblocks()
+    assert waiter._spun and blocks[1] - blocks[0] < 10
 
 
 def test_with_no_thread_variables_a_slow_plant_takes_little_of_one_core(tmp_path):

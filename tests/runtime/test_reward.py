@@ -51,20 +51,24 @@ def test_a_change_of_code_or_of_what_it_imports_is_noticed_and_a_comment_is_not(
     assert len({*digests, digest(results[2])}) == 4
 
 
-def test_the_planner_keeps_its_steps_and_its_model_and_follows_a_new_reward_at_once(goal):
-    bench = Bench(Trial("mountain-car", "planner"))
-    bench.loop.run(episodes=4)
-    learner, left = bench.learner, HostReward(goal("-abs(state[0] + 0.6)"))
-    kept = int(learner.memory.experience.counts.kept)
-    learner.rescore(left)
-    e = learner.memory.experience
-    assert e.counts.kept >= 0.99 * kept
-    assert e.steps["reward"][: e.counts.kept] == pytest.approx(-abs(e.next_states[: e.counts.kept, 0] + 0.6))
+def mean_distance(learner, place):
     plant = load_task("mountain-car")
     states = [plant.reset(seed=0)[0]]
     for _ in range(200):
         states.append(plant.step(learner.greedy(states[-1]))[0])
-    assert np.abs(np.array(states)[50:, 0] + 0.6).mean() < 0.15
+    return np.abs(np.array(states)[50:, 0] - place).mean()
+
+
+def test_the_planner_keeps_its_steps_and_its_model_and_follows_a_new_reward_at_once(goal):
+    bench = Bench(Trial("mountain-car", "planner"))
+    bench.loop.run(episodes=4)
+    learner, left = bench.learner, HostReward(goal("-abs(state[0] + 0.6)"))
+    kept, before = int(learner.memory.experience.counts.kept), mean_distance(learner, -0.6)
+    learner.rescore(left)
+    e = learner.memory.experience
+    assert e.counts.kept >= 0.99 * kept
+    assert e.steps["reward"][: e.counts.kept] == pytest.approx(-abs(e.next_states[: e.counts.kept, 0] + 0.6))
+    assert mean_distance(learner, -0.6) < 0.6 * before
 
 
 def test_a_resumed_run_scores_its_steps_again_only_when_the_reward_has_changed(goal, tmp_path):

@@ -92,10 +92,13 @@ def recording(tmp_path_factory):
         ("steps", 30_000, "count"),
         ("learned", 300, "counts"),
         ("planned", 60_000, "slices"),
+        ("command", 1, "command"),
     ],
 )
 def test_an_edited_row_is_refused_with_the_cause(column, value, cause, recording, tmp_path):
-    sources = [recording] + [VERSION_1 / "bayesian-sarsa-puddle-world.ticks"] * (column != "state")
+    sources = [recording] + [VERSION_1 / "bayesian-sarsa-puddle-world.ticks"] * (
+        column not in ("state", "command")
+    )
     for source in sources:
         path = Path(shutil.copy(source, tmp_path / "edited"))
         edit_recording(path, lambda header, arrays, rows: rows[column].__setitem__(3, value))
@@ -104,7 +107,9 @@ def test_an_edited_row_is_refused_with_the_cause(column, value, cause, recording
 
 
 def test_seeded_damage_is_refused_or_harmless_under_caps_on_memory_and_time(recording, tmp_path):
-    files = [recording, *VERSION_1.glob("*.ckpt"), *VERSION_1.glob("*.ticks")]
+    words = ("--baseline", "pid:2,0,0", "--set", "slices=1", "--steps", 100, "--lockstep")
+    inline_summary("demo", "servo", *words, "--record", tmp_path / "servo.ticks")
+    files = [recording, tmp_path / "servo.ticks", *VERSION_1.glob("*.ckpt"), *VERSION_1.glob("*.ticks")]
     for task, learner in [("grid5", "planner"), *((task_for(name), name) for name in LEARNERS)]:
         bench = Bench(Trial(task, learner))
         bench.loop.run(steps=400)
