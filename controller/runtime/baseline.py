@@ -38,7 +38,7 @@ class Baseline:
         path, _, name = text.rpartition(":")
         if path.strip().lower() == "pid":
             self._gains = _gains(name)
-        elif path.endswith(".py"):
+        elif path.lower().endswith(".py"):
             self._factory = load_callable(Path(path), name, "baseline")
         else:
             raise UsageError(f"--baseline takes {FORMS}, and {text!r} is none of them")

@@ -36,8 +36,8 @@ class HostReward:
     """`text` is `file.py:function`, or `file.py` for its function `reward`."""
 
     def __init__(self, text: str) -> None:
-        path, _, name = (f"{text}:reward" if text.endswith(".py") else text).rpartition(":")
-        if not path.endswith(".py"):
+        path, _, name = (f"{text}:reward" if text.lower().endswith(".py") else text).rpartition(":")
+        if not path.lower().endswith(".py"):
             raise UsageError(f"--reward takes file.py or file.py:function, and {text!r} is neither")
         self.name, self._function = plain(text), load_callable(Path(path), name, "reward")
         self._code = ast.unparse(ast.parse(Path(path).read_bytes())) + name

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import zmq
 
 from controller.runtime.commands.directory import live_runs
-from protocol.errors import TickwiseError, UsageError
+from protocol.errors import PeerError, TickwiseError, UsageError
 from protocol.links.endpoint import Endpoint
 from protocol.text import plain
 
@@ -61,7 +61,10 @@ def send(target: Target, text: str) -> str:
 
     def wait(event: int, trouble: str) -> None:
         while not endpoint.socket.poll(_POLL_MS, event):
-            endpoint.check_handshake()
+            try:
+                endpoint.check_handshake()
+            except PeerError as error:
+                raise PeerError(f"{error}; or it is not the address that --commands was given") from None
             if time.monotonic() > ends:
                 raise TickwiseError(trouble)
 
