@@ -41,11 +41,12 @@ class CommandServer:
     def __init__(self, mailbox: Mailbox, spec: Spec, learns: bool, address: str | None, key: str | None):
         self._mailbox, self._spec, self._learns = mailbox, spec, learns
         self._id, self._given = secrets.token_hex(8), address
+        self._replying = threading.Lock()
         self._address = address or free_address()
         self._key = Path(key).absolute() if key and address else None
 
     def start(self, stack: contextlib.ExitStack, link: str, telemetry: str | None) -> dict[str, Any]:
-        """It serves until the process ends. Returns what telemetry says of it."""
+        """It serves until `stack` closes. Returns what telemetry says of it."""
         live_runs()  # Clears the entry of a killed run, which may have had this address.
         stack.callback(remove, self._id)
         if not (key := self._key):
@@ -57,16 +58,25 @@ class CommandServer:
         entry = Entry(self._id, local, str(key), os.getppid(), self._spec.name, link, telemetry)
         add(entry)
         threading.Thread(target=self._serve, args=(endpoint,), daemon=True).start()
+        stack.callback(self._stop, endpoint)
         return {"id": self._id, "port": urlsplit(local).port if self._given else None}
 
+    def _stop(self, endpoint: Endpoint) -> None:
+        """A command may be the last thing that a run does, and its reply must still go out."""
+        with self._replying:
+            pass
+        endpoint.socket.context.term()  # Ends the thread's wait, and returns once it has closed the socket.
+
     def _serve(self, endpoint: Endpoint) -> None:
-        while True:
-            text = b" ".join(endpoint.socket.recv_multipart()).decode(errors="replace")
-            try:
-                reply = {"status": 0, "text": self._carry_out(text)}
-            except TickwiseError as error:
-                reply = {"status": error.status, "text": str(error)}
-            endpoint.socket.send(json.dumps(reply).encode())
+        with endpoint.socket as socket, contextlib.suppress(zmq.ContextTerminated):
+            while True:
+                text = b" ".join(socket.recv_multipart()).decode(errors="replace")
+                with self._replying:
+                    try:
+                        reply = {"status": 0, "text": self._carry_out(text)}
+                    except TickwiseError as error:
+                        reply = {"status": error.status, "text": str(error)}
+                    socket.send(json.dumps(reply).encode())
 
     def _carry_out(self, text: str) -> str:
         command = Command.parse(text, self._spec)
