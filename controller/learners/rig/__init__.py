@@ -236,15 +236,20 @@ class RigLearner(Learner):
         e.counts.baseline_rows = w.fit.progress.stage = w.fit.progress.cursor = w.rollouts.gauge.batches = 0
         self.memory.policy.trust.earned = self.memory.policy.trust.passes = 0
 
-    def predict(self, states: Array, drives: Array, start: int) -> Array:
-        """What the model expects of `states[start + 1:]`, from an episode's states up to `start` and all the
-        drives that led to its states. Setpoints are copied."""
-        twin, expected = copy.deepcopy(self), np.array(states, float)
+    def with_model(self) -> "RigLearner":
+        """A copy whose model is ready. A learner that was restored with no workspace has to fit one first."""
+        twin = copy.deepcopy(self)
         twin.plan(0)
         while not twin.memory.workspace.dynamics.shape.stride or twin.memory.workspace.schedule.warm_up:
             if twin.memory.experience.counts.rows < INBOX_ROWS // 32:
                 raise UsageError("the learner has seen too few steps to have a model")
             twin.plan(self.slices)
+        return twin
+
+    def predict(self, states: Array, drives: Array, start: int) -> Array:
+        """What the model expects of `states[start + 1:]`, from an episode's states up to `start` and all the
+        drives that led to its states. Setpoints are copied."""
+        twin, expected = self.with_model(), np.array(states, float)
         twin.memory.policy.leaps[:] = 0.0
         stride = twin.memory.workspace.dynamics.shape.stride
         for row in range(len(expected)):
