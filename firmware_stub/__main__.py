@@ -6,14 +6,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from firmware_stub import launch
+from firmware_stub import in_the_loop, launch
 from firmware_stub.build import LIBRARY, MICROPYTHON, Image, Options, build
 from firmware_stub.sketch import build_sketch, calls_policy, main_file
 from firmware_stub.tidying import afterwards
-from protocol.command_line import number, run_command, say
+from protocol.command_line import count, number, run_command, say, seed
 from protocol.errors import TickwiseError, UsageError
 from protocol.links import DEFAULT_BAUD
 from protocol.text import pace
+from sim_plant.tasks import TASK_HELP, load_task
 
 _RATE = 100
 _PURPOSES = {
@@ -25,7 +26,7 @@ _PURPOSES = {
 
 
 def _add_board_flags(parser: argparse.ArgumentParser, board: str) -> None:
-    parser.set_defaults(sketch=None, policy=None)
+    parser.set_defaults(sketch=None, policy=None, task=None)
     add = parser.add_argument
     add("--pty", type=Path, metavar="PATH", help="put the board's serial port here")
     if board != "micropython":
@@ -35,6 +36,9 @@ def _add_board_flags(parser: argparse.ArgumentParser, board: str) -> None:
             metavar="HEADER",
             help="let an exported policy drive: one episode, with no --pty",
         )
+        add("--task", help=f"with --policy: the board drives this simulation. One of {TASK_HELP}")
+        add("--episodes", type=count, default=1, metavar="N", help="of the --task (%(default)s)")
+        add("--seed", type=seed, default=0, help="of the --task (%(default)s)")
     if board == "uno":
         add("--sketch", type=Path, metavar="FOLDER", help="run this sketch, with a motor wired to its pins")
     pacing = parser.add_mutually_exclusive_group().add_argument
@@ -45,12 +49,16 @@ def _add_board_flags(parser: argparse.ArgumentParser, board: str) -> None:
 
 
 def _refuse_misuse(args: argparse.Namespace) -> None:
+    if args.task and not args.policy:
+        raise UsageError("--task is for trying a --policy; to serve a task, use sim_plant")
     if not (args.pty or args.policy):
         raise UsageError("give --pty PATH, where the board's serial port is to be")
     if args.policy and not any(
         name in args.policy.read_bytes() for name in (b"policy_action", b"policy_step")
     ):
         raise UsageError(f"{args.policy} is not a policy that was exported with the default --prefix")
+    if args.task and (args.pty or args.sketch or args.rate or args.lockstep or args.baud):
+        raise UsageError("--task runs a --policy in lockstep, so it takes no --pty, --sketch or rates")
     if args.sketch and (args.rate or args.lockstep or args.baud):
         raise UsageError("a sketch sets its own rates, so it takes no --rate, --lockstep or --baud")
     if args.sketch and not args.pty and calls_policy(args.sketch):
@@ -60,6 +68,7 @@ def _refuse_misuse(args: argparse.Namespace) -> None:
 def _run_board(args: argparse.Namespace) -> int:
     _refuse_misuse(args)
     rate, baud = None if args.lockstep else args.rate or _RATE, args.baud or DEFAULT_BAUD
+    plant = load_task(args.task) if args.task else None
     scratch = Path(tempfile.mkdtemp(prefix="tickwise-"))
     with afterwards(lambda: shutil.rmtree(scratch, ignore_errors=True)):
         folder = args.build_dir or scratch
@@ -68,11 +77,19 @@ def _run_board(args: argparse.Namespace) -> int:
                 build_sketch(args.sketch, folder, args.policy),
                 f"{main_file(args.sketch).stem} listens",
             )
+        elif plant:
+            image = build(
+                args.command, folder, Options(baud=in_the_loop.BAUD, policy=args.policy, relay=True)
+            )
         else:
             image = build(args.command, folder, Options(round(1e6 / rate) if rate else 0, baud, args.policy))
             greeting = f"mountain-car listens {pace(rate)}"
         for part, (flash, ram) in image.sizes.items():
             say(f"{part} takes {flash:,} bytes of flash and {ram:,} bytes of RAM")
+        if plant:
+            for episode in in_the_loop.episodes(image, scratch / "port", plant, args.episodes, args.seed):
+                print(episode.describe(timed=args.command == "uno"), flush=True)
+            return 0
         if not args.pty:
             return _run_episode(image, scratch / "port", has_goal=not args.sketch)
         greeting += f". Try: controller run --link {args.pty}" + f" --baud {baud}" * (baud != DEFAULT_BAUD)

@@ -35,6 +35,8 @@ class Options:
     baud: int = DEFAULT_BAUD
     policy: Path | None = None
     """An exported header, which then drives the plant in place of a controller."""
+    relay: bool = False
+    """Whether the board runs only the policy, for a plant at the other end of its line."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ def build(board: str, folder: Path, options: Options = Options()) -> Image:  # n
     folder.mkdir(parents=True, exist_ok=True)
     if options.policy:
         header = options.policy.read_bytes()
-        if b"POLICY_DIMENSIONS (2)" not in header or b"POLICY_ACTIONS (3)" not in header:
-            raise UsageError(f"{options.policy} is not a policy for mountain car with the default --prefix")
+        if not (options.relay or (b"POLICY_DIMENSIONS (2)" in header and b"POLICY_ACTIONS (3)" in header)):
+            raise UsageError(f"{options.policy} is not a policy for mountain car; name its plant with --task")
         (folder / "policy.h").write_bytes(header)
     return {"uno": _uno, "cortex-m": _cortex_m, "host": _host, "micropython": _micropython}[board](
         folder, options
@@ -66,7 +68,8 @@ def _flags(options: Options) -> tuple[str, ...]:
 
 def _compile_c(options: Options) -> tuple[str | Path, ...]:
     driver = ALONE if options.policy else LIBRARY / "src" / "tickwise.c"
-    return "-std=c99", "-pedantic", *_flags(options), driver, _EXAMPLE / "mountain_car.c"
+    sources = (_BOARDS / "relay.c",) if options.relay else (driver, _EXAMPLE / "mountain_car.c")
+    return "-std=c99", "-pedantic", *_flags(options), *sources
 
 
 def _host(folder: Path, options: Options) -> Image:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from select import select
+from typing import IO
 
 from firmware_stub.build import Image
 from firmware_stub.tidying import afterwards, die_with_parent
@@ -22,7 +23,13 @@ _LONGEST_EPISODE = 300.0
 @contextlib.contextmanager
 def _powered(image: Image, port: int) -> Iterator[Callable[[], None]]:
     """The board runs inside this. It gives a function that raises if the board has stopped by itself."""
+    import termios  # Not at the top, since `copy` is for Windows too.
+    import tty
+
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
+        modes = termios.tcgetattr(port)
+        modes[tty.OFLAG] = 0  # QEMU turns output processing on, which must then find nothing to do.
+        termios.tcsetattr(port, termios.TCSANOW, modes)
         output = port if image.command[0] in ("qemu-system-arm", "micropython") else subprocess.DEVNULL
         board = subprocess.Popen(
             image.command,
@@ -70,13 +77,24 @@ def running(image: Image, path: Path) -> Iterator[Callable[[], None]]:
         yield watch
 
 
+@contextlib.contextmanager
+def attached(image: Image, path: Path) -> Iterator[tuple[IO[bytes], Callable[[], bytes]]]:
+    """Gives the port, and a function that waits a little for a byte. None is lost from the board's start."""
+
+    def read() -> bytes:
+        watch()
+        return port.read(1) if select([port], [], [], 0.1)[0] else b""
+
+    with running(image, path) as watch, open(os.open(path, os.O_RDWR | os.O_NOCTTY), "r+b", 0) as port:
+        yield port, read
+
+
 def episode_report(image: Image, path: Path, say: Callable[[str], None]) -> str:
     """Run an image with a policy until it prints how an episode ended. `say` gets the sketch's own lines."""
-    with running(image, path) as watch, open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb", 0) as port:
+    with attached(image, path) as (_, read):
         until, line = time.monotonic() + _LONGEST_EPISODE, b""
         while time.monotonic() < until:
-            watch()
-            line += port.read(1) if select([port], [], [], 0.1)[0] else b""
+            line += read()
             if line.endswith(b"\n"):
                 text, line = plain(line.decode(errors="replace").strip()), b""
                 if text.startswith(("terminated after", "truncated after", "stopped: ")):

@@ -48,6 +48,7 @@ def build_sketch(sketch: Path, folder: Path, policy: Path | None = None) -> Imag
         shutil.copyfile(policy, library / "src" / "policy.h")
         if not calls_policy(sketch):
             shutil.copyfile(ALONE, library / "src" / "tickwise.c")
+            shutil.copyfile(ALONE.with_name("any_policy.h"), library / "src" / "any_policy.h")
     theirs = Path.home() / "Arduino" / "libraries"
     run_tool(
         "arduino-builder", "-compile", "-fqbn", "arduino:avr:uno", "-hardware", _BUILDER,

@@ -1,21 +1,7 @@
 /* Takes the place of tickwise.c: an exported policy drives the plant, with no controller. After each episode it
  * prints how that ended, and the time that a choice took. A simulation runs as fast as the board can. */
-#include <tickwise.h>
+#include "any_policy.h"
 
-#include "policy.h"
-
-#ifndef POLICY_DIMENSIONS
-#define POLICY_DIMENSIONS 0
-#endif
-#ifndef POLICY_STATES
-#define POLICY_STATES 0
-#endif
-#ifndef POLICY_ACTIONS
-#define POLICY_ACTIONS 0
-#endif
-#ifndef POLICY_DRIVES
-#define POLICY_DRIVES 0
-#endif
 #define LONGEST_EPISODE 10000 /* Steps, for a plant that ends none. */
 
 enum { STOPPED, FAULTY, WILL_RESET, IN_RESET, RUNNING };
@@ -44,23 +30,14 @@ static void stop(const char *why, const char *detail) {
   print("\n");
 }
 
-#if POLICY_DRIVES
-static policy_memory memory;
-
 static uint8_t choose(const tickwise_plant *p) {
-  if (!steps) policy_reset(&memory);
-  policy_step(&memory, p->reading.state, drives);
-  for (uint8_t i = 0; i < POLICY_DRIVES; i++) {
+  uint8_t action = any_policy(!steps, p->reading.state, p->reading.index, drives);
+  for (uint8_t i = 0; i != POLICY_DRIVES; i++) {
     const tickwise_range *range = p->rig->drives + i;
     drives[i] = drives[i] > range->high ? range->high : drives[i] >= range->low ? drives[i] : range->low;
   }
-  return 0;
+  return action;
 }
-#elif POLICY_STATES
-static uint8_t choose(const tickwise_plant *p) { return policy_action(p->reading.index); }
-#else
-static uint8_t choose(const tickwise_plant *p) { return policy_action(p->reading.state); }
-#endif
 
 static void act(tickwise_plant *p) {
   uint32_t began = tickwise_micros();
@@ -104,7 +81,7 @@ static void step(tickwise_plant *p) {
 }
 
 static const char *misfit(const tickwise_spec *spec, uint8_t drive_count) {
-#ifdef POLICY_STEP_US
+#if POLICY_STEP_US
   uint32_t step_us = spec->step_us ? spec->step_us : spec->period_us, learned = POLICY_STEP_US;
   if (step_us && (step_us > learned + learned / 100 || step_us < learned - learned / 100)) return "another tick rate";
 #endif
