@@ -12,16 +12,17 @@ from protocol.errors import UsageError
 if TYPE_CHECKING:
     from controller.learners.base import Learner
 
-# For continuous states: the module here whose `write(header, learner)` adds the tables and `policy_action`.
+# For continuous states: the module here whose `write(header, learner)` adds the tables and the code.
 WRITERS = {
     "bayesian-sarsa": "bayesian_sarsa",
     "lspi": "lspi",
     "planner": "planner",
+    "rig": "rig",
 }
 
 
 def export_policy(learner: Learner, prefix: str = "policy", step_seconds: float | None = None) -> Header:
-    """The header, whose `text` defines `PREFIX_action(state)`, and states the rate of `step_seconds`."""
+    """The learner's exact policy. Its `text` states the rate of `step_seconds`."""
     header = Header(learner.spec, learner.name, prefix, step_seconds)
     if learner.spec.discrete:
         action_table(header, learner)

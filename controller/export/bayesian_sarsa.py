@@ -17,6 +17,7 @@ from controller.numerics.memory import Array
 
 _STRETCH = math.sqrt(math.log2(math.e))  # Turns the kernel from exp(-d²) into 2^(-d²).
 _REACH = 16_000  # Of a coordinate, so that a difference of two fits in 16 bits and 48 more after the point.
+_CODE_BYTES, _POINT_CYCLES, _COORDINATE_CYCLES = 4000, 12_500, 2000  # On an AVR.
 
 _ACTION = """
 /* The sum below cancels too many digits for a float, so it is done in 64-bit fixed point. */
@@ -97,3 +98,5 @@ def write(header: Header, learner: BayesianSarsa) -> None:
     _wide_table(header, "powers", 2.0 ** (-np.arange(64) / 64) * np.nextafter(2.0**64, 0))
     header.code(maths.first_best("int64_t"))
     header.code(_ACTION)
+    header.code_bytes += _CODE_BYTES
+    header.cycles += len(points) * (_POINT_CYCLES + points.shape[1] * _COORDINATE_CYCLES)

@@ -33,3 +33,7 @@ def add_embedding(header: Header, embedding: Embedding, stretch: float = 1.0) ->
     header.table("radius", embedding.radius * stretch)
     header.code(maths.CIRCLE)
     header.code(_EMBED)
+    header.code_bytes += maths.CIRCLE_BYTES * bool(header.spec.wraps)
+    header.cycles += (
+        2 * len(embedding.low) * maths.PRODUCT_CYCLES + len(header.spec.wraps) * maths.CIRCLE_CYCLES
+    )

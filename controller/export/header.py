@@ -9,7 +9,7 @@ import numpy as np
 from protocol.errors import TickwiseError, UsageError
 from protocol.spec import Spec
 
-_C_TYPES = {"float32": "float", "uint8": "uint8_t", "uint16": "uint16_t", "uint32": "uint32_t"}
+_ARITHMETIC_BYTES = 1500  # What an AVR's compiler adds for floats and long products.
 
 _START = """\
 #ifndef POLICY_H_INCLUDED
@@ -38,8 +38,8 @@ class Header:
     """Add tables and code in the order that C needs them.
 
     Code names its own things `policy_...` and `POLICY_...`; they get the user's prefix at the end.
-    POLICY_ACTIONS is defined, and so is POLICY_DIMENSIONS or POLICY_STATES. So are POLICY_RATE_HZ and
-    POLICY_STEP_US, where the rate is known.
+    It defines POLICY_ACTIONS or POLICY_DRIVES, and POLICY_DIMENSIONS or POLICY_STATES. Where the rate is
+    known, it defines POLICY_RATE_HZ and POLICY_STEP_US.
     """
 
     def __init__(self, spec: Spec, learner_name: str, prefix: str, step_seconds: float | None) -> None:
@@ -47,11 +47,15 @@ class Header:
             raise UsageError(f"the prefix {prefix!r} is not a C name of up to 40 letters, digits and _")
         self.spec, self.learner_name, self.prefix = spec, learner_name, prefix
         self.step_seconds, self.table_bytes = step_seconds, 0
-        self._parts = [_START]
-        if spec.discrete:
-            self.define(ACTIONS=spec.actions, STATES=spec.states)
-        else:
-            self.define(ACTIONS=spec.actions, DIMENSIONS=spec.dimensions)
+        self.code_bytes, self.cycles = 0, 0
+        """Upper estimates for an AVR, to which each writer adds: of its code, and of one choice."""
+        self.notes = ""
+        """How it differs from the learner's own policy."""
+        self.for_avr: Header | None = None
+        """A smaller form, which takes this one's place there."""
+        self._parts: list[str] = []
+        self.define(**{"DRIVES": len(spec.drives)} if spec.drives else {"ACTIONS": spec.actions})
+        self.define(**{"STATES": spec.states} if spec.discrete else {"DIMENSIONS": spec.dimensions})
         if step_seconds:
             self.define(RATE_HZ=1 / step_seconds, STEP_US=round(step_seconds * 1e6))
 
@@ -69,14 +73,22 @@ class Header:
             flat = np.zeros(1, dtype)
         self.table_bytes += flat.nbytes
         entries = textwrap.fill(", ".join(map(_literal, flat)), 108, break_on_hyphens=False)
-        declaration = f"static const {_C_TYPES[flat.dtype.name]} policy_{name}[{flat.size}] POLICY_FLASH"
+        kind = "float" if dtype is np.float32 else f"{flat.dtype.name}_t"
+        declaration = f"static const {kind} policy_{name}[{flat.size}] POLICY_FLASH"
         self.code(f"{declaration} = {{\n{textwrap.indent(entries, '  ')}\n}};")
 
     def code(self, text: str) -> None:
         self._parts.append(text.strip("\n"))
 
     @property
+    def flash_bytes(self) -> int:
+        return self.table_bytes + self.code_bytes + _ARITHMETIC_BYTES * (not self.spec.discrete)
+
+    @property
     def signature(self) -> str:
+        if self.spec.drives:
+            arrays = f"const float state[{self.spec.dimensions}], float drive[{len(self.spec.drives)}]"
+            return f"void {self.prefix}_step({self.prefix}_memory *memory, {arrays})"
         state = "uint32_t state" if self.spec.discrete else f"const float state[{self.spec.dimensions}]"
         return f"uint8_t {self.prefix}_action({state})"
 
@@ -93,12 +105,20 @@ class Header:
         name = re.sub(r"[^A-Za-z0-9 _.:+-]", "_", self.spec.name)
         summary = (
             f'The greedy policy that {self.learner_name} learned on "{name}", from `controller export`. '
-            f"The plant has {self.spec.actions} actions and {self.spec.describe_states()}. "
-            f"The tables take {self.table_bytes:,} bytes."
+            f"The plant has {self.spec.describe_actions()} and {self.spec.describe_states()}. "
+            f"The tables take {self.table_bytes:,} bytes. {self.notes}"
         )
-        comment = "\n * ".join([*textwrap.wrap(summary, 105), "", self.rate, "", f"    {self.signature};"])
+        parts, calls = self._parts, [f"    {self.signature};"]
+        if self.spec.drives:
+            calls.insert(0, f"    void {self.prefix}_reset({self.prefix}_memory *memory);")
+        if self.for_avr:
+            summary += f"An AVR gets a smaller form. {self.for_avr.notes}"
+            parts = ["#ifdef __AVR__", *self.for_avr._parts, "#else", *parts, "#endif"]
+        comment = "\n * ".join([*textwrap.wrap(summary, 105), "", self.rate, "", *calls])
         prefixes = {"policy": self.prefix, "POLICY": self.prefix.upper()}
-        body = re.sub(r"\b(policy|POLICY)(?=_)", lambda found: prefixes[found[0]], "\n\n".join(self._parts))
+        body = re.sub(
+            r"\b(policy|POLICY)(?=_)", lambda found: prefixes[found[0]], "\n\n".join([_START, *parts])
+        )
         return f"/* {comment}\n */\n".replace(" \n", "\n") + f"{body}\n\n#endif\n"
 
 

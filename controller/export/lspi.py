@@ -5,6 +5,8 @@ from controller.export.embedding import add_embedding
 from controller.export.header import Header
 from controller.learners.lspi import Lspi
 
+_CODE_BYTES = 1200  # On an AVR.
+
 _ACTION = """
 static inline float policy_distance(const float x[POLICY_COORDINATES], uint32_t basis) {
   float sum = 0.0f;
@@ -46,3 +48,6 @@ def write(header: Header, learner: Lspi) -> None:
     header.table("weights", (weights - weights.mean(axis=0)).T)  # What the actions share would cost digits.
     for code in (maths.DECAY, maths.first_best("float"), _ACTION):
         header.code(code)
+    header.code_bytes += _CODE_BYTES
+    products = 3 * p.centres.size + weights.size
+    header.cycles += products * maths.PRODUCT_CYCLES + len(p.centres) * maths.DECAY_CYCLES

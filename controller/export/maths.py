@@ -1,5 +1,9 @@
 """The few functions that exported policies need, in C, since a bare board has no maths library."""
 
+PRODUCT_CYCLES, DECAY_CYCLES, CIRCLE_CYCLES = 310, 4500, 3600
+"""On an AVR: to add a float times a table's entry to a sum, and for `policy_decay` and `policy_circle`."""
+CIRCLE_BYTES = 900
+
 DECAY = """
 /* exp(-x) for x >= 0, as 2^-n exp(r) with |r| <= ln(2) / 2. Beyond 80, and for NaN, it is 0. */
 static inline float policy_decay(float x) {

@@ -11,6 +11,8 @@ from controller.learners.planner.lattice import Lattice
 from controller.numerics.memory import Array
 from controller.numerics.simd import WIDTH
 
+_CODE_BYTES, _GRID_CYCLES = 4500, 4000  # On an AVR; the second for each dimension.
+
 _MODEL = """
 /* Adds a kernel group's share of the change in each dimension, and then of the reward, to `sums`. */
 static inline void policy_add_group(const float x[POLICY_COORDINATES], uint8_t group, float *sums) {
@@ -108,6 +110,8 @@ def _add_model(header: Header, d: Dynamics) -> None:
     header.table("weights", weights[used])
     header.code(maths.DECAY)
     header.code(_MODEL)
+    header.cycles += (2 * points[used].size + weights[used].size) * maths.PRODUCT_CYCLES
+    header.cycles += len(used) * maths.DECAY_CYCLES
 
 
 def _add_values(header: Header, g: Lattice, box: Array, nodes: Array) -> None:
@@ -122,6 +126,8 @@ def _add_values(header: Header, g: Lattice, box: Array, nodes: Array) -> None:
     header.table("sizes", sizes, np.uint16)
     header.table("values", nodes * np.repeat(g.grids.amplitudes[0], sizes.astype(int)))
     header.code(_VALUE)
+    header.code_bytes += _CODE_BYTES
+    header.cycles += header.spec.actions * WIDTH * n * _GRID_CYCLES
 
 
 def write(header: Header, learner: Planner) -> None:

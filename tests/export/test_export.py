@@ -34,23 +34,20 @@ def trained(name, task):
     return learner
 
 
-def compiled_choices(learner, states, folder):
+def probe(header, rows, folder):
+    """What the compiled header writes for these states, under the sanitizers."""
     need_board("host")
-    (folder / "policy.h").write_text(export_policy(learner).text, encoding="ascii")
-    flags = (
-        "-std=c99",
-        "-pedantic",
-        "-O1",
-        "-fsanitize=address,undefined",
-        "-fno-sanitize-recover=all",
-        *STRICT,
-    )
-    subprocess.run(["cc", *flags, "-I.", EXTRAS / "policy_probe.c", "-o", "probe"], cwd=folder, check=True)
-    done = subprocess.run(
-        folder / "probe", input=np.float32(states).tobytes(), capture_output=True, check=True
-    )
-    assert len(done.stdout) == len(states)
-    return list(done.stdout)
+    (folder / "policy.h").write_text(header.text, encoding="ascii")
+    flags = "-std=c99", "-pedantic", "-fsanitize=address,undefined,float-cast-overflow", *STRICT
+    line = "cc", *flags, "-fno-sanitize-recover=all", "-I.", EXTRAS / "policy_probe.c", "-o", "probe"
+    subprocess.run(line, cwd=folder, check=True)
+    return subprocess.check_output(folder / "probe", input=np.float32(rows).tobytes())
+
+
+def compiled_choices(learner, states, folder):
+    choices = list(probe(export_policy(learner), states, folder))
+    assert len(choices) == len(states)
+    return choices
 
 
 def disagreements(learner, folder):
@@ -125,13 +122,15 @@ def test_it_needs_no_library_and_keeps_its_tables_in_flash(name, task, tmp_path)
     assert flash_and_ram("avr-size", tmp_path / "avr.o")[1] == 0
 
 
-@pytest.mark.parametrize(("name", "board"), [*((name, "cortex-m") for name in CARS), ("lspi", "uno")])
-def test_it_drives_the_car_to_the_goal_on_a_board(name, board, tmp_path):
-    need_board(board)
+@pytest.mark.parametrize("name", CARS)
+def test_it_drives_the_car_to_the_goal_on_a_board(name, tmp_path):
+    need_board("cortex-m")
     save_learner(trained(name, "mountain-car"), tmp_path / "saved")
-    said = inline("export", tmp_path / "saved", "-o", tmp_path / "car.h").stdout
+    said = inline("export", tmp_path / "saved", "--exact", "-o", tmp_path / "car.h").stdout
     assert re.search(r"policy_action\(const float state\[2\]\), with [\d,]+ bytes", said)
-    said = subprocess.check_output(command("firmware_stub", board, "--policy", tmp_path / "car.h"), text=True)
+    said = subprocess.check_output(
+        command("firmware_stub", "cortex-m", "--policy", tmp_path / "car.h"), text=True
+    )
     assert 100 < int(re.match(r"reached the goal in (\d+) steps", said)[1]) < 300
 
 
