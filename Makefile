@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint reproduce learning bench soak clean
+.PHONY: demo test lint reproduce learning bench platforms soak clean
 
 demo: $(VENV)/.installed
 	$(BIN)/controller demo
@@ -25,11 +25,15 @@ bench: .venv-bench/.installed
 learning: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.learning
 
+# Under Wine and QEMU. See docs/platforms.md for what it needs.
+platforms: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.platforms
+
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
 clean:
-	rm -rf $(VENV) .venv-bench results
+	rm -rf $(VENV) .venv-bench .venv-platforms results
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
