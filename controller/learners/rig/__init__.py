@@ -228,7 +228,8 @@ class RigLearner(Learner):
         rows = np.flatnonzero((steps["age"] > 0) & (steps["seen"] > 0))
         rewards = np.array([reward(states[row - 1], drives[row], states[row]) for row in rows], np.float32)
         rows, rewards = rows[np.isfinite(rewards)], rewards[np.isfinite(rewards)]
-        if steps["paid"][rows].all() and np.array_equal(steps["reward"][rows], rewards):
+        same_rows = np.array_equal(np.flatnonzero(steps["paid"]), rows)
+        if same_rows and np.array_equal(steps["reward"][rows], rewards):
             return
         steps["paid"], steps["reward"] = 0, 0.0
         steps["paid"][rows], steps["reward"][rows] = 1, rewards

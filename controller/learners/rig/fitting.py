@@ -38,6 +38,8 @@ LEAST_THRESHOLD, MOST_THRESHOLD = 1e-4, 0.5
 """The range of the ALD threshold, which moves until the dictionary just lasts a round."""
 NEGLIGIBLE = 0.02
 """A part of the reward under this share of the reward's spread is left out."""
+FEW_REWARDS = 100
+"""With fewer, and most steps unpaid, as after a log with none, the last fit of the reward stands."""
 SEARCH_AFTER = 32
 """If so many rewards don't depend on the state, it starts to search."""
 
@@ -318,6 +320,10 @@ def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: La
     if o.state.searching:
         for i in range(len(taps)):
             o.weights[i] = taps[i].shape == SQUARED and taps[i].learned == CENTRE_AND_SPREAD
+
+
+@inlined
+def _publish_endings(e: Experience, o: Outcomes) -> None:
     for kind in range(FAILURE, GOAL + 1):
         paid, summed = 0, 0.0
         for row in e.endings:
@@ -399,6 +405,8 @@ def advance(
             work += 2 * row * row
         else:
             _publish_dynamics(f, d)
-            _publish_outcomes(f, e, o, taps.outcomes, plant)
+            if not p.reward_count < FEW_REWARDS < p.rows // 2:
+                _publish_outcomes(f, e, o, taps.outcomes, plant)
+            _publish_endings(e, o)
             p.stage, p.cursor, p.new_from = MEASURE, 0, p.rows
             return
