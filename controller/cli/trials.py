@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import json
 import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,15 +58,23 @@ def _settings_for(name: str | None, given: list[tuple[str, str]], names: list[An
     return shared | own
 
 
-def _print_comparison(groups: list[Group]) -> None:
-    from controller.report.tables import NOTE, comparison, troubles
-
-    rows = comparison(groups)
+def _print_table(rows: list[list[str]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    print(plain(groups[0].spec.name))
     for label, *cells in rows:
         print(label.ljust(first), *map(str.rjust, cells, widths), sep="   ")
+
+
+def _print_comparison(groups: list[Group]) -> None:
+    from controller.report import control
+    from controller.report.tables import NOTE, comparison, troubles
+
+    print(plain(groups[0].spec.name))
+    _print_table(comparison(groups))
     print(NOTE, *troubles(groups), sep="\n")
+    if groups[0].spec.follows and (table := control.control_table(groups)):
+        print()
+        _print_table(table)
+        print(textwrap.fill(control.NOTE, 100))
 
 
 def _show(summaries: list[Summary], args: argparse.Namespace) -> None:

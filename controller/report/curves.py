@@ -1,5 +1,7 @@
 """Learning curves and latency distributions, with one colour for each group."""
 
+import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +16,7 @@ from controller.numerics.memory import Array
 from controller.report.results import RETURN, STEPS, Group, Result, interval
 
 _POINTS = 400
+_DEADLINE = "0.15"
 TIMES = {"step": "choosing and learning", "round_trip": "round trip", "jitter": "tick lateness"}
 
 Curve = Callable[[Group], tuple[Array, Array]]
@@ -87,14 +90,17 @@ def panels(count: int, columns: int = 2) -> tuple[Figure, list[Axes]]:
 
 def add_legend(figure: Figure) -> None:
     """One for the whole figure, below it, with each label once."""
-    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
+    drawn = [artist for axes in figure.axes for artist in (*axes.get_lines(), *axes.collections)]
+    lines = {str(a.get_label()): a for a in drawn if not re.fullmatch(r"_child\d+", str(a.get_label()))}
     columns = max(1, int(12 * figure.get_figwidth()) // (max(map(len, lines)) + 8))
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def learning_figure(groups: Sequence[Group]) -> Figure:
     if groups[0].spec.episodic:
-        wanted = [(by_episode(RETURN), "episode", "return"), (by_episode(STEPS), "episode", "steps")]
+        lengths = {steps for group in groups for result in group.results for steps in result.curve[:, STEPS]}
+        wanted = [(by_episode(RETURN), "episode", "return")]
+        wanted += [(by_episode(STEPS), "episode", "steps")] * (len(lengths) > 1)
     else:
         wanted = [(by_episode(RETURN), "step", f"reward in {WINDOW} steps")]
     wanted += [
@@ -110,21 +116,26 @@ def learning_figure(groups: Sequence[Group]) -> Figure:
 
 
 def latency_figure(groups: Sequence[Group]) -> Figure | None:
-    """The share of ticks that took at least each time, which shows the rare slow ones."""
+    """The share of ticks that took at least each time, which shows the rare slow ones, and the deadline."""
     names = [name for name in TIMES if any(group.times(name).size for group in groups)]
     if not names:
         return None
     figure, all_axes = panels(len(names), 3)
+    rates = sorted({result.rate_hz for group in groups for result in group.results if result.rate_hz})
     for axes, name in zip(all_axes, names, strict=True):
+        dashes = itertools.cycle(("--", ":", "-."))
         for index, group in enumerate(groups):
             times, counts = group.times(name)
             shares = 100 * counts[::-1].cumsum()[::-1] / max(counts.sum(), 1)
             axes.step(np.maximum(times, 0.1), shares, label=group.label, linewidth=1.3, **_style(index))
+        for rate in rates:
+            deadline = f"deadline at {rate:g} Hz"
+            axes.axvline(1e6 / rate, color=_DEADLINE, linestyle=next(dashes), linewidth=1.2, label=deadline)
         axes.set(
             xscale="log", yscale="log", xlabel=f"{TIMES[name]}, µs", ylabel="% of ticks at least this slow"
         )
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
+            axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x / 1000:g}k" if x >= 1e4 else f"{x:g}"))
             axis.minorticks_off()
         low, high = np.log10(axes.get_xlim())
         axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))

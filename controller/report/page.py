@@ -11,14 +11,22 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from controller.metrics.policy_maps import MAX_STATES
+from controller.metrics.signals import LONGEST
+from controller.report import control
 from controller.report.curves import latency_figure, learning_figure
 from controller.report.policy_maps import maps_figure
 from controller.report.results import Group, Result, by_plant
+from controller.report.signals import MOST_READINGS, predictions_figure, signals_figure
 from controller.report.tables import NOTE, comparison, csv_bytes, curve_rows, trial_rows, troubles
 from controller.storage.outputs import CURVES, IMAGE, PAGE, TRIALS, check_replaceable
 from protocol.text import plain
 
 DPI = 110
+_PREDICTED = (
+    "The last episode, as the final model has it from each dot on, given only the drives. "
+    "A model that was still learning has seen this episode. With no feedback, even a good model of an "
+    "unstable plant soon parts from it."
+)
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -29,6 +37,7 @@ body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; 
 body {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }}
 h1 {{ margin: 2rem 0 0; }}
 h2 {{ margin: 2rem 0 0; font-size: 1.2rem; }}
+h3 {{ margin: 1rem 0 0; font-size: 1rem; }}
 p {{ margin: .3rem 0 .8rem; color: #555; }}
 img {{ max-width: 100%; }}
 .table {{ overflow-x: auto; }}
@@ -67,10 +76,25 @@ class _Images:
         return f'<img alt="{escape(plain(title))}" src="data:image/png;base64,{data}">'
 
 
+def _signals(group: Group, images: _Images, name: str) -> Iterator[str]:
+    spec = group.spec
+    if result := next((result for result in group.results if result.signals), None):
+        notes = [f"With seed {result.seed}."] * (len(group.results) > 1)
+        if spec.dimensions - len({setpoint for _, setpoint in spec.follows}) > MOST_READINGS:
+            notes.append(f"Only the first {MOST_READINGS} readings are drawn.")
+        if any(len(trace.steps) == LONGEST for trace in result.signals.values()):
+            notes.append(f"Only an episode's first {LONGEST:,} states are kept.")
+        yield _element("h3", "Signals") + _element("p", " ".join(notes)) * bool(notes)
+        yield images.add(signals_figure(result), f"{name} signals {group.label}")
+    if result := next((result for result in group.results if result.predictions), None):
+        yield _element("h3", "The model's predictions") + _element("p", _PREDICTED)
+        yield images.add(predictions_figure(result), f"{name} predictions {group.label}")
+
+
 def _maps(group: Group, images: _Images, name: str) -> Iterator[str]:
-    yield _element("h2", group.label if group.spec.drives else f"The policy of {group.label}")
     for result in group.results:
         if result.maps:
+            yield _element("h3", "Policy")
             path = "last episode" if group.spec.episodic and len(result.curve) else "last steps"
             path = f"its {path}" if result.drove else "the recorded run's last path"
             yield _element("p", f"At the end of the run with seed {result.seed}. The red line is {path}.")
@@ -79,7 +103,18 @@ def _maps(group: Group, images: _Images, name: str) -> Iterator[str]:
     else:
         if group.spec.states > MAX_STATES:
             yield _element("p", f"A plant with over {MAX_STATES:,} states has no maps.")
-    settings = [("setting", "value"), *group.results[0].settings.items()]
+
+
+def _group(group: Group, images: _Images, name: str) -> Iterator[str]:
+    first = group.results[0]
+    yield _element("h2", group.label)
+    yield from _signals(group, images, name)
+    yield from _maps(group, images, name)
+    settings = [
+        ("setting", "value"),
+        ("learner", first.learner),
+        *(first.settings | first.conditions).items(),
+    ]
     yield f"<details><summary>Settings</summary>{_table(settings)}</details>"
 
 
@@ -91,7 +126,9 @@ def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
     yield _table(comparison(groups))
     yield _element("p", NOTE)
     yield from (_element("p", trouble) for trouble in troubles(groups))
-    if drivers := [group for group in groups if group.results[0].drove]:
+    if table := control.control_table(groups):
+        yield _element("h2", "Control") + _table(table) + _element("p", control.NOTE)
+    if drivers := [group for group in groups if group.results[0].rewarded]:
         yield _element("h2", "Learning")
         if any(len(group.results) > 1 for group in drivers):
             yield _element("p", "Means over trials with their 95% intervals, as far as every trial went.")
@@ -100,7 +137,7 @@ def _section(groups: Sequence[Group], images: _Images) -> Iterator[str]:
         yield _element("h2", "Latency")
         yield images.add(latency, f"{name} latency")
     for group in groups:
-        yield from _maps(group, images, name)
+        yield from _group(group, images, name)
 
 
 def write_report(results: Sequence[Result], folder: Path) -> Path:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from controller.numerics.memory import Array
+from controller.report.labels import signal_label
 from controller.report.results import Maps
 from protocol.spec import Spec
 from sim_plant.tasks.grid import FLAG, FLOOR, GOAL, MOVES, WALL
@@ -39,7 +40,8 @@ def _draw_path(axes: Axes, x: Array, y: Array, jumps: Any = ()) -> None:
 def _draw_plane(axes: Axes, spec: Spec, numbers: Array, title: str, **colours: Any) -> Any:
     extent = spec.low[0], spec.high[0], spec.low[1], spec.high[1]
     image = axes.imshow(numbers.T, origin="lower", extent=extent, aspect="auto", **colours)
-    axes.set(title=title, xlabel="state 0", ylabel="state 1", xlim=extent[:2], ylim=extent[2:])
+    axes.set(title=title, xlim=extent[:2], ylim=extent[2:])
+    axes.set(xlabel=signal_label(spec, 0), ylabel=signal_label(spec, 1))
     return axes.figure.colorbar(image, ax=axes)
 
 
@@ -72,15 +74,15 @@ def _plane_figure(spec: Spec, maps: Maps) -> Figure:
 
 def _line_figure(spec: Spec, maps: Maps) -> Figure:
     figure, ((policy, value, path),) = _figure(1, 3)
-    x = np.arange(len(maps.value), dtype=float)
+    x, state = np.arange(len(maps.value), dtype=float), signal_label(spec, 0)
     if not spec.discrete:
         x = spec.low[0] + (x + 0.5) / len(x) * (spec.high[0] - spec.low[0])
     policy.plot(x, maps.policy, ".")
-    policy.set(title="policy", xlabel="state", ylabel="action", ylim=(-0.5, spec.actions - 0.5))
+    policy.set(title="policy", xlabel=state, ylabel="action", ylim=(-0.5, spec.actions - 0.5))
     value.errorbar(x, maps.value, maps.deviation, fmt="." if spec.discrete else "-", ecolor="0.7")
-    value.set(title="value" + " ± standard deviation" * (maps.deviation is not None), xlabel="state")
+    value.set(title="value" + " ± standard deviation" * (maps.deviation is not None), xlabel=state)
     _draw_path(path, np.arange(len(maps.trajectory), dtype=float), maps.trajectory[:, 0])
-    path.set(title="trajectory", xlabel="step", ylabel="state")
+    path.set(title="trajectory", xlabel="step", ylabel=state)
     for axis in [policy.yaxis, path.xaxis] + [policy.xaxis, value.xaxis, path.yaxis] * spec.discrete:
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     return figure

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from controller.metrics.curve import comparable
 from controller.metrics.summary import MODES, Summary, title
 from controller.numerics.memory import Array
+from controller.report.traces import Trace, control_figures, predicted_pieces
 from protocol.errors import UsageError
 from protocol.spec import Spec
 from protocol.text import plain
+from sim_plant.plant import NOMINAL_STEP
 from sim_plant.tasks.grid import FLAG, WALL
 
 STEPS, RETURN, TERMINATED = range(3)
@@ -44,26 +47,36 @@ class Maps:
 class Result:
     """One trial or run. `curve` and `evaluations` have the columns STEPS, RETURN and TERMINATED.
 
-    `curve` holds only the whole episodes or windows, and `entries` those that were cut short too.
+    `curve` holds only the whole episodes or windows, and `entries` those that were cut short or steered too.
     """
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, label: str = "") -> None:
+        self.label, self.name = plain(label), plain(summary["learner"])
         self.mode = summary.get("mode", "learning")
         if self.mode not in MODES:
             raise ValueError("its mode is not known")
-        self.learner, self.seed = title(plain(summary["learner"]), self.mode), int(summary["seed"])
+        self.learner, self.seed = title(self.name, self.mode), int(summary["seed"])
+        if (summary.get("recorded") or {}).get("learner") == "log":
+            self.learner = f"{self.name} (trained on a log)"
         self.spec = Spec.from_json(summary["plant"])
         self.settings = {plain(key): _shown(value) for key, value in summary["settings"].items()}
-        self.ticks = int(summary["ticks"])
-        self.total_reward = float(summary["total_reward"]) if self.drove else math.nan
+        self.ticks, self.rewarded = int(summary["ticks"]), self.drove and summary["total_reward"] is not None
+        self.rate_hz, self.step_seconds = (_positive(summary, key) for key in ("rate_hz", "step_seconds"))
+        if self.step_seconds == NOMINAL_STEP and not self.spec.drives:  # The task has no time of its own.
+            self.step_seconds = self.rate_hz and 1 / self.rate_hz
+        self.total_reward = float(summary["total_reward"]) if self.rewarded else math.nan
         self.missed = int(summary["missed"] or 0) if summary["rate_hz"] else None
         self.lost, self.error = int(summary.get("lost") or 0), plain(str(summary.get("error") or ""))
-        self.conditions = {"rate_hz": _shown(summary["rate_hz"] or "lockstep")} | {
+        self.conditions = {"rate_hz": _shown(summary["rate_hz"] or "lockstep")}
+        self.conditions |= {key: _shown(summary.get(key) or "none") for key in ("baseline", "reward")}
+        self.conditions |= {
             plain(key): _shown(value) for key, value in (summary.get("conditions") or {}).items()
         }
-        entries = summary["episodes"] or summary["windows"] or []
-        self.entries, whole = _entries(entries), np.array([not e.get("cut") for e in entries], bool)
-        self.curve, self.cut = self.entries[whole], int(np.count_nonzero(~whole))
+        entries = (summary["episodes"] or summary["windows"] or []) if self.rewarded else []
+        self.entries, whole = _entries(entries), np.array(list(map(comparable, entries)), bool)
+        self.curve, self.cut = self.entries[whole], sum(bool(entry.get("cut")) for entry in entries)
+        self.steered = len(entries) - len(self.curve) - self.cut
+        self.overrides = int(summary.get("overrides") or 0) if self.drove else 0
         self.ended_at = self.entries[:, STEPS].cumsum()[whole]
         self.evaluations = _entries(summary.get("evaluations") or [])
         self.evaluated_at = np.array([entry["tick"] for entry in summary.get("evaluations") or []], float)
@@ -73,6 +86,12 @@ class Result:
             if bins and bins["us"]
         }
         self.maps = Maps(summary["maps"], self.spec) if summary.get("maps") else None
+        self.signals = _traces(summary, self.spec)
+        self.control = {str(c["driver"]): control_figures(c, self.spec) for c in summary.get("control") or ()}
+        self.predicted = (self.signals or _traces(summary.get("recorded") or {}, self.spec)).get("last")
+        """The episode that `predictions` are of."""
+        pieces = summary.get("predictions")
+        self.predictions = predicted_pieces(pieces, self.predicted) if pieces and self.predicted else []
 
     @property
     def drove(self) -> bool:
@@ -110,13 +129,23 @@ def _shown(value: Any) -> str:
     return "auto" if value is None else f"{value:.12g}" if isinstance(value, float) else plain(str(value))
 
 
+def _positive(summary: Summary, key: str) -> float | None:
+    if (value := summary.get(key)) and not 1e-9 <= value <= 1e9:
+        raise ValueError(f"its {key} is out of range")
+    return float(value) if value else None
+
+
+def _traces(summary: Summary, spec: Spec) -> dict[str, Trace]:
+    return {plain(role): Trace(trace, spec) for role, trace in (summary.get("signals") or {}).items()}
+
+
 def _entries(entries: list[dict[str, Any]]) -> Array:
     return np.array([(e["steps"], e["return"], e["terminated"]) for e in entries], float).reshape(-1, 3)
 
 
-def read_results(content: bytes, source: str) -> list[Result]:
+def read_results(content: bytes, source: str, label: str = "") -> list[Result]:
     """From what `--json` printed."""
-    advice = "it should hold what `controller trials --json` or `controller run --json` printed"
+    advice = "it should be a recording, or hold what `controller trials --json` or `run --json` printed"
     try:
         found = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -125,7 +154,7 @@ def read_results(content: bytes, source: str) -> list[Result]:
         summaries = found if isinstance(found, list) else [found]
         recorded = [summary["recorded"] for summary in summaries if summary.get("recorded")]
         once = list({json.dumps(run): run for run in recorded}.values())  # Several may have learned from one.
-        results = [Result(summary) for summary in (*once, *summaries)]
+        results = [Result(summary, label) for summary in (*once, *summaries)]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"has no {error}" if isinstance(error, KeyError) else f"is not a summary ({error})"
         raise UsageError(f"{source} {plain(cause)}; {advice}") from None
@@ -143,16 +172,23 @@ def by_plant(results: Sequence[Result]) -> list[list[Group]]:
 
 
 def _groups(results: list[Result]) -> list[Group]:
-    """A label is the learner's name and mode, with whatever tells its groups apart."""
+    """A label is the user's, or the learner's name and mode, with whatever tells its groups apart."""
     groups: dict[str, Group] = {}
-    seen: dict[tuple[str, str], set[str]] = {}
+    seen: dict[tuple[str, str, str], set[str]] = {}
     repeats: Counter[tuple[str, int]] = Counter()
+    learners = Counter(label for label, _ in {(result.label, result.learner) for result in results})
     for result in results:
         for key, value in (result.settings | result.conditions).items():
-            seen.setdefault((result.learner, key), set()).add(value)
+            seen.setdefault((result.label, result.learner, key), set()).add(value)
     for result in results:
+        name = (
+            result.label
+            if learners[result.label] == 1
+            else result.label and f"{result.label}: {result.learner}"
+        )
         own = (result.settings | result.conditions).items()
-        label = " ".join([result.learner, *(f"{k}={v}" for k, v in own if len(seen[result.learner, k]) > 1)])
+        apart = [f"{key}={value}" for key, value in own if len(seen[result.label, result.learner, key]) > 1]
+        label = " ".join([name or result.learner, *apart])
         repeats[label, result.seed] += 1  # The same seed again is another run, not an independent trial.
         label += f" ({n})" if (n := repeats[label, result.seed]) > 1 else ""
         groups.setdefault(label, Group(label, [])).results.append(result)

@@ -14,13 +14,13 @@ from controller.report.results import Group, interval
 NOTE = "Means over trials ± their 95% intervals. Late return is the mean over the last tenth of a trial."
 
 
-def _with_interval(samples: Sequence[float]) -> str:
-    """To the second digit of the interval."""
+def with_interval(samples: Sequence[float], digits: int = 5) -> str:
+    """To the second digit of the interval, or with none to `digits`."""
     mean, half = map(float, interval(samples))
     if not math.isfinite(mean):
         return "-"
     if not 0 < half < math.inf:
-        return f"{mean:,.0f}" if abs(mean) >= 1e5 else f"{mean:,.5g}"
+        return f"{mean:,.0f}" if abs(mean) >= 10**digits else f"{mean:,.{digits}g}"
     places = min(max(1 - math.floor(math.log10(half)), 0), 12)
     return f"{mean:,.{places}f} ± {half:,.{places}f}"
 
@@ -34,6 +34,8 @@ def troubles(groups: Sequence[Group]) -> Iterator[str]:
     results = [result for group in groups for result in group.results]
     if any(result.cut for result in results):
         yield "What the watchdog, a fault or a lost link cut short is in no curve and no late return."
+    if any(result.steered for result in results):
+        yield "Episodes with a setpoint that was sent by hand are in no curve and no late return."
     if any(result.lost for result in results):
         yield "The rewards of lost states never came, so they are in no return."
     for group in groups:
@@ -57,14 +59,15 @@ def comparison(groups: Sequence[Group]) -> list[list[str]]:
             "learner": group.label,
             "trials": str(len(group.results)),
             "steps": f"{sum(r.ticks for r in group.results) / len(group.results):,.0f}",
-            "total reward": _with_interval([r.total_reward for r in group.results]),
-            "late return": _with_interval([r.late_return for r in group.results]),
-            "last evaluation": _with_interval(
+            "total reward": with_interval([r.total_reward for r in group.results]),
+            "late return": with_interval([r.late_return for r in group.results]),
+            "last evaluation": with_interval(
                 [r.evaluations[-1, 1] if len(r.evaluations) else math.nan for r in group.results]
             ),
             "cut short": _total([r.cut for r in group.results]),
             "lost states": _total([r.lost for r in group.results]),
-            "missed": _with_interval([math.nan if r.missed is None else r.missed for r in group.results]),
+            "overrides": _total([r.overrides for r in group.results]),
+            "missed": with_interval([math.nan if r.missed is None else r.missed for r in group.results]),
             "step µs p50 / p99": _percentiles(group, "step"),
             "round trip µs p50 / p99": _percentiles(group, "round_trip"),
         }
@@ -106,7 +109,7 @@ def trial_rows(groups: Iterable[Group]) -> Iterator[list[Any]]:
         for r in group.results:
             bins = r.times.get("step")
             times = [None, None] if bins is None else percentiles(bins[0], bins[1], 50, 99)
-            earned = [r.total_reward if r.drove else None, r.late_return if len(r.curve) else None]
+            earned = [r.total_reward if r.rewarded else None, r.late_return if len(r.curve) else None]
             yield [
                 r.spec.name,
                 group.label,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter as clock
 
+from controller.metrics.signals import predictions
 from controller.metrics.summary import Summary, counters, given, identity, summarise
 from controller.metrics.tally import Tally
 from controller.numerics.compiling import on_compile
@@ -107,6 +108,8 @@ class Run:
                 "best": standing(housekeeping.snapshots.history()) if path else None,
                 "error": "; ".join(errors) or None,
                 **given(o.baseline, o.reward),
+                **worker.episodes,
+                "predictions": predictions(start.learner, worker.episodes["signals"]),
             }
 
     def _stop_on_signals(self) -> Stop:
@@ -178,6 +181,7 @@ class Run:
                 "learns": learner.learns and not o.frozen,
             },
             "display": o.progress,
+            "json": o.json,
         }
         if o.record:
             start_recording(

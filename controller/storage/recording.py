@@ -5,6 +5,7 @@ docs/saving.md has the format.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import mmap
 import struct
@@ -54,6 +55,15 @@ def start_recording(
         except OSError as error:
             path.unlink()
             raise TickwiseError(f"cannot record to {path}: {error.strerror}") from None
+
+
+def is_recording(path: str | Path) -> bool:
+    """By its first bytes. A pipe is none, since looking would use them up."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file():
+            with open(path, "rb") as file:
+                return file.read(len(MAGIC)) == MAGIC
+    return False
 
 
 def _crc(row: bytes) -> bytes:

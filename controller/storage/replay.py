@@ -1,11 +1,12 @@
 """Going through a recording again, with its own learner or with another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from controller.learners import YARDSTICKS, make_learner
 from controller.learners.base import Learner
+from controller.metrics.signals import Signals
 from controller.metrics.summary import Summary, agent_counters, given, summarise
 from controller.metrics.tally import Tally
 from controller.numerics.memory import Array
@@ -68,10 +69,11 @@ class _Repetition:
 
     def play(self) -> Replayed:
         agent, start = self._agent, self._recording.start
-        tally = Tally(start.spec.episodic, start.history.rate_hz)
+        tally, signals = _counters(self._recording)
         commands: list[dict[str, Any]] = []
         for rows in self._recording.batches():
             tally.add(rows)
+            signals.add(rows)
             commands += ({"time": round(t, 6), "command": text} for t, text in commands_in(rows, start.spec))
             with refusing(str(self._recording.path), "recording"):
                 self._repeat(rows)
@@ -84,7 +86,7 @@ class _Repetition:
         }
         figures |= given(self._recording.baseline, self._recording.reward.name) | {"command_log": commands}
         summary = summarise(agent.learner, self._recording.mode, tally, _UNKNOWN | agent_counters(agent))
-        return Replayed(agent.learner, history, summary | figures, self._best)
+        return Replayed(agent.learner, history, summary | figures | signals.close(), self._best)
 
     def _repeat(self, rows: Array) -> None:
         agent, learner = self._agent, self._agent.learner
@@ -125,24 +127,43 @@ def _train_another(
     spec = with_host_reward(start.spec) if reward or recording.reward.name else start.spec
     agent, goal = make_agent(make_learner(spec, name, settings, seed)), Goal(spec, reward)
     scored_by = reward.identity(spec) if reward else recording.reward
-    tally, nothing = Tally(start.spec.episodic, start.history.rate_hz), Tally(start.spec.episodic, None)
-    for rows in recording.batches():
-        tally.add(rows)
-        with refusing(str(recording.path), "recording"):
-            _train(agent, goal, rows)
+    recorded, tally = as_recorded(recording, lambda rows: train(agent, goal, rows))
     agent.finish()
-    recorded: Summary = {"learner": start.learner, "settings": start.settings, "seed": start.seed}
-    recorded |= {"plant": start.spec.as_json(), "mode": recording.mode} | _UNKNOWN | tally.close()
-    recorded |= given(recording.baseline, recording.reward.name) | {"overrides": agent.overrides}
-    nothing.trail, ticks = tally.trail, recorded["ticks"]
-    summary = summarise(agent.learner, "offline", nothing, _UNKNOWN | agent_counters(agent))
-    summary |= {"ticks": ticks, "total_reward": None, "differing_choices": None, "recorded": recorded}
-    summary |= given(None, scored_by.name)
-    history = replace(start.history, ticks=ticks, episodes=tally.whole_episodes, delay_ticks=agent.delay)
+    summary = offline_summary(agent, tally, recorded | {"overrides": agent.overrides}, scored_by.name)
+    history = replace(
+        start.history, ticks=recorded["ticks"], episodes=tally.whole_episodes, delay_ticks=agent.delay
+    )
     return Replayed(agent.learner, replace(history, recent=(), best=None, reward=scored_by), summary)
 
 
-def _train(agent: Agent, goal: Goal, rows: Array) -> None:
+def _counters(recording: Recording) -> tuple[Tally, Signals]:
+    spec, history = recording.start.spec, recording.start.history
+    return Tally(spec.episodic, history.rate_hz), Signals(spec, history.step_seconds)
+
+
+def as_recorded(recording: Recording, use: Callable[[Array], None] = lambda _: None) -> tuple[Summary, Tally]:
+    """The run's figures, with no learner. `use` is given each batch of rows on the way."""
+    start, (tally, signals) = recording.start, _counters(recording)
+    for rows in recording.batches():
+        tally.add(rows)
+        signals.add(rows)
+        with refusing(str(recording.path), "recording"):
+            use(rows)
+    recorded: Summary = {"learner": start.learner, "settings": start.settings, "seed": start.seed}
+    recorded |= {"plant": start.spec.as_json(), "mode": recording.mode} | _UNKNOWN | tally.close()
+    return recorded | given(recording.baseline, recording.reward.name) | signals.close(), tally
+
+
+def offline_summary(agent: Agent, tally: Tally, recorded: Summary, reward: str) -> Summary:
+    """For an agent that only watched the run that `tally` counted and `recorded` sums up."""
+    nothing = Tally(agent.learner.spec.episodic, None)
+    nothing.trail = tally.trail
+    summary = summarise(agent.learner, "offline", nothing, _UNKNOWN | agent_counters(agent))
+    summary |= {key: recorded[key] for key in ("ticks", "step_seconds")} | given(None, reward)
+    return summary | {"total_reward": None, "differing_choices": None, "recorded": recorded}
+
+
+def train(agent: Agent, goal: Goal, rows: Array) -> None:
     for reading, chosen, _, _ in unpack(rows):
         if not reading.flags & STATELESS:
             agent.watch(goal.amend(reading) if goal.reward else reading, chosen)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.learners import make_learner
+from controller.metrics.signals import Signals, predictions
 from controller.metrics.summary import Summary, counters, given, summarise
 from controller.metrics.tally import Tally
 from controller.runtime.agent import Agent, make_agent
@@ -48,7 +49,7 @@ class Trial:
     evaluate: float | None = None
     """With this ε, learning pauses 100 times for an evaluation."""
     maps: bool = False
-    """Whether the summary is to hold maps of what was learned."""
+    """Whether the summary is to hold maps of what was learned, signals and predictions."""
     baseline: str | None = None
     reward: str | None = None
 
@@ -73,7 +74,7 @@ class Bench:
             agent = make_agent(learner, baseline=advice_for(learner, self._baseline, self._step_seconds))
         self.learner = agent.learner
         self._journal = Journal(spec, bytearray(Journal.bytes_for(spec, _ROWS)))
-        self._tally = Tally(spec.episodic, None)
+        self._tally, self._signals = Tally(spec.episodic, None), Signals(spec, self._step_seconds)
         self.loop = ControlLoop(connection, agent, self._journal)
         self.loop.housekeeping = self._housekeeping
         self.loop.goal.reward = HostReward(trial.reward) if trial.reward else None
@@ -85,6 +86,7 @@ class Bench:
     def _count_rows(self) -> None:
         for rows in self._journal.batches(0, self._journal.count, _ROWS):
             self._tally.add(rows)
+            self._signals.add(rows)
         self._journal.count = 0
 
     def evaluate(self, epsilon: float, most_steps: int) -> dict[str, Any]:
@@ -110,6 +112,8 @@ class Bench:
         summary = summarise(self.learner, "learning", self._tally, counters(self.loop), trial.maps)
         if summary["maps"] and isinstance(self.plant, Grid):
             summary["maps"]["grid"] = self.plant.rows
+        summary |= self._signals.close(traces=trial.maps)
+        summary["predictions"] = predictions(self.learner, summary["signals"])
         conditions = {"slip": self.plant.slip if isinstance(self.plant, Grid) else None}
         return (
             summary

@@ -36,7 +36,7 @@ def write(tmp_path):
         (tmp_path / "in.json").write_bytes(
             content if isinstance(content, bytes) else json.dumps(content).encode()
         )
-        report.main(Namespace(files=[str(tmp_path / "in.json")], out=tmp_path / "out", map=map))
+        report.main(Namespace(files=[str(tmp_path / "in.json")], out=tmp_path / "out", map=map, model=None))
         return tmp_path / "out"
 
     return write
@@ -50,6 +50,7 @@ def test_the_page_holds_its_images_and_needs_nothing_else(maze, tmp_path):
     assert [file.stem for file in files] == [
         *(f"mini-maze-{name}" for name in ("latency", "learning", "maps-adfq")),
         *(f"mountain-car-{name}" for name in ("latency", "learning", "maps-bayesian-sarsa")),
+        "mountain-car-signals-bayesian-sarsa",
     ]
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     held = {base64.b64decode(source.removeprefix("data:image/png;base64,")) for source in sources}

@@ -39,6 +39,8 @@ class Worker:
         self._process = spawn("controller.runtime.worker.process", stdout=subprocess.PIPE)
         self._reports, self._reported_at = 0, 0.0
         self._unwritten_entries, self._begun = b"", False
+        self.episodes: dict[str, Any] = dict.fromkeys(("step_seconds", "signals", "control"))
+        """What `metrics.signals` adds to a summary in JSON, once the worker has finished."""
 
     def begin(self, spec: Spec, layouts: list[Layout], config: dict[str, Any]) -> Shared:
         self.shared = Shared(self._memory, spec, layouts, create=True)
@@ -80,6 +82,7 @@ class Worker:
         asking.join(PATIENCE)
         reply = _parse(replies[0]) if replies else self._give_up()
         self._unwritten_entries = bytes.fromhex(reply["entries"])
+        self.episodes |= reply["episodes"]
         if reply["error"]:
             raise TickwiseError(reply["error"])
 

@@ -16,6 +16,7 @@ from controller.display.plots import SAMPLES
 from controller.display.progress import Progress
 from controller.metrics.curve import Outline, comparable
 from controller.metrics.live_signals import LiveSignals
+from controller.metrics.signals import Signals
 from controller.metrics.tally import Tally
 from controller.metrics.telemetry import Publisher
 from controller.numerics.memory import Array
@@ -49,6 +50,9 @@ class Outputs:
         stack.callback(self._publisher.close)
         self._run["commands_at"] = self._take_commands(spec, stack, **config["commands"])
         self._signals = LiveSignals(spec)
+        self._episodes = (
+            Signals(spec, config["header"]["history"]["step_seconds"]) if config["json"] else None
+        )
         self._drawn: deque[dict[str, float]] = deque(maxlen=SAMPLES if spec.drives else 0)
         self._progress = stack.enter_context(Progress(config["display"], pause=self._pause))
         self._progress.say(self._notes)
@@ -88,7 +92,8 @@ class Outputs:
     def close(self) -> dict[str, Any]:
         """If the controller is gone without a word, what it wrote last still belongs in the recording."""
         self._read_rows(self._shared.journal.written)
-        return {"entries": self._tally.entries.hex(), "error": self._recording_error}
+        episodes = self._episodes.close() if self._episodes else {}
+        return {"entries": self._tally.entries.hex(), "episodes": episodes, "error": self._recording_error}
 
     def _read_rows(self, end: int) -> list[dict[str, Any]]:
         """Returns the whole episodes, or windows, that they complete."""
@@ -100,6 +105,9 @@ class Outputs:
             self._pause()
             if self._publisher.address or self._config["display"]:
                 self._signals.add(rows)
+            if self._episodes:
+                self._pause()
+                self._episodes.add(rows)
             with contextlib.suppress(OSError):  # With the temporary folder full, they stay in memory.
                 while tally.entries:
                     del tally.entries[: self._entries.write(tally.entries)]
