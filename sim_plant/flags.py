@@ -40,7 +40,7 @@ def _literal(text: str) -> Any:
         return text
 
 
-def add_task_flags(parser: argparse.ArgumentParser) -> None:
+def add_task_flags(parser: argparse.ArgumentParser, faults: bool = True) -> None:
     add = parser.add_argument_group("task").add_argument
     add("--slip", type=share, metavar="SHARE", help="grids and maps: how often a move slips clockwise")
     add(
@@ -61,6 +61,8 @@ def add_task_flags(parser: argparse.ArgumentParser) -> None:
         help="a keyword argument for gym:ID or your factory",
     )  # fmt: skip
     add("--endless", action="store_true", help="the plant has no episodes")
+    if not faults:
+        return
     add("--noise", type=share, default=0.0, metavar="SHARE", help="sensor noise, as a share of each range")
     add(
         "--delay-ticks",

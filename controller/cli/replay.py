@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from controller.cli import replay_log
 from controller.cli.flags import add_learner_flags, add_limit_flags, add_reward_flag
 from controller.display.lines import closing_summary
 from controller.learners import YARDSTICKS, default_learner
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", help="a file made by --record")
+    parser.add_argument("recording", help="a file made by --record, or with --plant a CSV log of your own")
     parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="save the learner to this new file")
     parser.add_argument(
         "--csv", type=Path, metavar="FILE", help="write the ticks to this new file, or - to print"
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_limit_flags(parser)
     add_learner_flags(parser)
     add_reward_flag(parser)
+    replay_log.add_arguments(parser)
 
 
 def _convert(recording: Recording, path: Path) -> None:
@@ -49,6 +51,7 @@ def _convert(recording: Recording, path: Path) -> None:
 
 
 def _replay(recording: Recording, args: argparse.Namespace) -> None:
+    from controller.metrics.signals import predictions
     from controller.runtime.reward import HostReward
     from controller.storage.checkpoint import save_learner
     from controller.storage.locations import claim
@@ -66,6 +69,8 @@ def _replay(recording: Recording, args: argparse.Namespace) -> None:
             check_new(args.checkpoint)
             save_learner(learner, args.checkpoint, history, best)
     summary["checkpoint"] = args.checkpoint and str(args.checkpoint)
+    if args.json:
+        summary["predictions"] = predictions(learner, summary.get("recorded", summary)["signals"])
     print(json.dumps(summary) if args.json else closing_summary(summary))
     if differing := summary["differing_choices"]:
         cause = "records are missing" if recording.damaged_records else "it had another release or processor"
@@ -75,6 +80,8 @@ def _replay(recording: Recording, args: argparse.Namespace) -> None:
 def main(args: argparse.Namespace) -> None:
     from controller.storage.recording import Recording
 
+    if replay_log.is_meant(args):
+        return replay_log.main(args)
     recording = Recording(args.recording, args.episodes, args.steps)
     check_episode_limit(args.episodes, recording.start.spec)
     learns = args.checkpoint or args.learner or args.set or args.reward or args.json
@@ -94,3 +101,4 @@ def main(args: argparse.Namespace) -> None:
         )
     if recording.unread_bytes:
         say(f"the recording's last {recording.unread_bytes:,} bytes are cut or damaged, and were left out")
+    return None
