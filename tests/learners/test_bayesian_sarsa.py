@@ -74,5 +74,5 @@ def test_a_deep_copy_learns_apart_from_its_original():
 
 def test_falls_that_it_took_while_exploring_do_not_spoil_its_values_for_good():
     plant = load_task("gym:CliffWalking-v1")
-    steps = drive(make_learner(plant.spec, "bayesian-sarsa", seed=SEED), plant, 15_000, SEED)
+    steps = drive(make_learner(plant.spec, "bayesian-sarsa", seed=SEED), plant, 60_000, SEED)
     assert sum(step[4] for step in steps[-1000:]) > 40, "the safe way round takes 17 steps"

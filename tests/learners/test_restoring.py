@@ -2,6 +2,7 @@
 
 import functools
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,6 +112,14 @@ def test_columns_are_matched_by_name(name, plant):
             arrays[key] = array[list(reversed(array.dtype.names))]
     learner.restore(arrays)
     assert snapshot(learner) == snapshot(_trained(name, plant))
+
+
+@everywhere
+def test_the_manual_names_every_array_and_column_that_is_stored(name, plant):
+    lines = (Path(__file__).parents[2] / "docs" / "stored-arrays.md").read_text(encoding="utf-8").splitlines()
+    for key, array in stored(name, plant).items():
+        words = [f"`{word}`" for word in (key, *(array.dtype.names or ()))]
+        assert key.startswith("workspace.") or any(all(w in line for w in words) for line in lines), key
 
 
 @everywhere

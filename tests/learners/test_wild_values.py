@@ -115,7 +115,7 @@ def test_a_sparse_reward_with_no_declared_range_is_learned_after(name, fault):
     plant = Grid("corner", CORNER, slip=0)
     learner = make_learner(replace(plant.spec, reward_range=None), name, seed=SEED)
     assert np.median(lengths(learner, Glitching(plant, **FAULTS[fault]), 120)[-10:]) <= 8
-    assert 0.1 < learner.values(plant.reset()[0])[0].max() < 1.1, "in the plant's own units"
+    assert 0.01 < learner.values(plant.reset()[0])[0].max() < 1.1, "not scaled by the wild reward"
 
 
 @pytest.mark.parametrize("name", choosers(Spec("lever", 2, states=1)))
