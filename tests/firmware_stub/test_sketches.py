@@ -52,6 +52,7 @@ def step_response(port, duty, ticks):
 
 def test_the_servo_passes_the_check_and_moves_as_the_simulators_does(tmp_path):
     sketch = shutil.copytree(EXAMPLES / "Servo", tmp_path / "my servo")
+    (sketch / "Servo.ino").write_text((sketch / "Servo.ino").read_text(), "utf-8-sig", newline="\r\n")
     with start_board("uno", port := tmp_path / "port", "--sketch", sketch):
         result, findings = check(port)
         assert (findings["response"]["seen"], findings["limits"]["verdict"]) == (
@@ -93,5 +94,5 @@ def test_what_is_no_sketch_or_does_not_compile_is_named(tmp_path):
     with pytest.raises(TickwiseError, match=r"Mine.ino:2.*speed"):
         build_sketch(sketch, tmp_path / "build")
     assert not calls_policy(sketch)
-    (sketch / "Other.ino").write_text('#include "policy.h"\n')
+    (sketch / "Other.ino").write_text('#include "policy.h"\n', "utf-8-sig")
     assert calls_policy(sketch)
