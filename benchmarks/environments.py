@@ -3,26 +3,24 @@
 python -m benchmarks.environments
 
 It needs: pip install 'gymnasium[box2d,mujoco]' gym-electric-motor gymnasium-robotics highway-env
-Each takes a few random steps through the real messages and sessions. Nothing is learned.
+Each gets a short trial of its default learner. That shows that it runs, and not that it is learned.
 """
 
 import contextlib
-import math
-import random
+import io
+import json
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import gymnasium
 
-from controller.learners import check_able, default_learner
-from protocol.connection import Connection
+from controller import cli
 from protocol.errors import TickwiseError, UsageError
 from protocol.spec import Spec
-from sim_plant import load_task
-from sim_plant.local import LocalLink
 
 SETS = ("classic_control", "toy_text", "box2d", "mujoco")
 OTHERS = (
@@ -30,7 +28,7 @@ OTHERS = (
     "gymnasium_robotics:PointMaze_UMaze-v3",
     "highway_env:parking-v0",
 )
-STEPS = 30
+STEPS = 100
 QUICK = 10.0  # Seconds, which includes importing the environment's own package.
 
 
@@ -44,32 +42,28 @@ def environments() -> Iterator[str]:
     yield from OTHERS
 
 
-def take_steps(name: str) -> Spec:
-    chance = random.Random(0)
-    with LocalLink(load_task(f"gym:{name}"), seed=0) as link:
-        connection = Connection(link)
-        spec = connection.greet().spec()
-        connection.start()
-        for _ in range(STEPS):
-            reading = connection.read(math.inf)
-            if not reading or connection.invalid:
-                raise TickwiseError(connection.last_invalid)
-            drives = tuple(chance.uniform(low, high) for low, high in spec.drives)
-            connection.answer(reading.tick, drives or chance.randrange(spec.actions))
-    return spec
+def take_steps(name: str) -> dict[str, Any]:
+    """The trial's summary."""
+    words = "trials", f"gym:{name}", "--trials", "1", "--jobs", "1", "--steps", str(STEPS), "--json"
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(io.StringIO()):
+        cli.dispatch(cli.parse(list(words)))
+    (summary,) = json.loads(printed.getvalue())
+    if summary["ticks"] != STEPS or summary["rejected"]:
+        raise TickwiseError(f"{summary['ticks']} steps were taken, and {summary['rejected']} rejected")
+    return summary
 
 
 def outcome(name: str) -> tuple[bool, str]:
     """Whether it is acceptable, and what happened."""
     began = time.monotonic()
     try:
-        spec = take_steps(name)
-        check_able(learner := default_learner(spec)[0], spec, {})
+        summary = take_steps(name)
     except UsageError as error:
         names_limit = any(word in str(error) for word in ("limit", "--bounds"))
         return names_limit and time.monotonic() - began < QUICK, f"refused: {error}"
     except TickwiseError as error:
         return False, str(error)
+    spec, learner = Spec.from_json(summary["plant"]), summary["learner"]
     states = f"{spec.states} states" if spec.discrete else f"{spec.dimensions} numbers"
     actions = f"{len(spec.drives)} real-valued" if spec.drives else f"{spec.actions} discrete"
     return True, f"runs: {states}; actions: {actions}; learner: {learner}"
