@@ -43,9 +43,9 @@ def start_board(board, port, *words):
     return Background("firmware_stub", board, "--pty", port, *words, env=scratch).wait_for("listens")
 
 
-def check(port):
+def check(port, *flags):
     """The result, and its findings by name. A busy computer slows an emulator, so its pace is not judged."""
-    args = cli.parse(["check", "--link", str(port), "--move", "--duration", "1s", "--json"])
+    args = cli.parse(["check", "--link", str(port), "--move", *flags, "--duration", "1s", "--json"])
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         cli.dispatch(args)
     result = json.loads(printed.getvalue())
