@@ -1,6 +1,6 @@
 """What each of the planner's heuristics earns: the loss in mean return when it alone is taken out.
 
-python -m benchmarks.heuristics [--seeds N] [HEURISTIC[+HEURISTIC]]...
+python -m benchmarks.heuristics [--seeds N] [--late] [HEURISTIC[+HEURISTIC]]...
 """
 
 import argparse
@@ -24,7 +24,6 @@ CONTINUOUS = {
     "rivals": {"rivals": 0},
     "thresholds": {"threshold_rise": 1.0, "threshold_fall": 1.0},
     "least_weight": {"least_weight": 1.0},
-    "rare_endings": {"rare_endings": 0.0},
     "reward_ridge": {"reward_ridge": 0.0},
     "walls": {"least_free_share": math.inf},
     "rebounds": {"most_rebound": -1.0},
@@ -42,8 +41,6 @@ CONTINUOUS = {
     "caution": {"caution": 0.0},
     "stiffness": {"stiffness": 0.0},
     "memories": {"greedy_memory": math.inf, "optimistic_memory": math.inf},
-    "record_boost": {"record_boost": 0.0},
-    "hoped_gain": {"hoped_gain": 0.0},
     "frontier": {"frontier": 0.0},
     "novelty_gain": {"gain_rate": 0.0},
     "least_tries": {"least_tries": 0.0},
@@ -52,8 +49,8 @@ CONTINUOUS = {
 DISCRETE = {
     "doubt": {"doubt": 0.0},
     "growing_doubt": {"doubting_tries": 1.0},
-    "doubt_ends": {"least_weight": 0.0},
 }
+
 
 # For each task: how to make it, and for how many steps it runs.
 CONTINUOUS_TASKS = {
@@ -74,14 +71,22 @@ DISCRETE_TASKS = {
     "FrozenLake8x8": (partial(load_task, "gym:FrozenLake8x8-v1"), 20_000),
 }
 GOALS, FALLS = ("mountain-car", "Acrobot"), ("stick", "maglev", "CartPole")
+WHOLE_SEEDS = 10
+# With --late these run three times as long, and only the last third counts.
+LATE_TASKS = ("puddle-world", "oven", "CartPole", "Pendulum", *DISCRETE_TASKS)
 
 
-def score(task, make, steps, seed):
+def score(task, make, steps, unscored, seed):
     """The total reward. Where every step pays about the same, it is the goals reached, or less the falls."""
     plant = make()
-    transitions = drive(make_learner(plant.spec, "planner", seed=seed), plant, steps, seed)
+    transitions = drive(make_learner(plant.spec, "planner", seed=seed), plant, unscored + steps, seed)[
+        unscored:
+    ]
     endings = sum(step[4] for step in transitions)
-    return endings if task in GOALS else -endings if task in FALLS else sum(step[2] for step in transitions)
+    total = sum(step[2] for step in transitions)
+    if task == "puddle-world":  # A shorter way round shows only in the reward for each goal.
+        return total / max(endings, 1)
+    return endings if task in GOALS else -endings if task in FALLS else total
 
 
 def scores(tasks, off, seeds):
@@ -94,28 +99,40 @@ def scores(tasks, off, seeds):
 
 
 def compare(tasks, heuristics, names, seeds):
-    """Each cell is the change in percent, with a star where it is over twice its standard error."""
-    whole = scores(tasks, {}, 3 * seeds)
-    print(f"{'':<18}" + "".join(f"{task[:9]:>10}" for task in tasks))
-    print(f"{'with all':<18}" + "".join(f"{mean:>10.1f}" for mean in whole.mean(axis=1)), flush=True)
+    """A task's cell is the change in percent, and the last is their mean in standard deviations of a trial.
+
+    A star marks over twice the standard error, by the scatter of the trials with every heuristic in.
+    """
+    whole = scores(tasks, {}, WHOLE_SEEDS)
+    mean, deviation, error = (
+        whole.mean(axis=1),
+        whole.std(axis=1, ddof=1),
+        math.sqrt(1 / WHOLE_SEEDS + 1 / seeds),
+    )
+    print(f"{'':<18}" + "".join(f"{task[:9]:>10}" for task in (*tasks, "all")))
+    print(f"{'with all':<18}" + "".join(f"{figure:>10.1f}" for figure in mean), flush=True)
     for name in names:
-        without = scores(
-            tasks, {k: v for part in name.split("+") for k, v in heuristics[part].items()}, seeds
-        )
-        change, size = without.mean(axis=1) - whole.mean(axis=1), abs(whole.mean(axis=1))
-        error = np.sqrt(whole.var(axis=1, ddof=1) / (3 * seeds) + without.var(axis=1, ddof=1) / seeds)
-        cells = (
-            f"{100 * c / s:>+9.0f}{' *'[int(abs(c) > 2 * e)]}"
-            for c, s, e in zip(change, size, error, strict=True)
-        )
+        off = {key: value for part in name.split("+") for key, value in heuristics[part].items()}
+        change = scores(tasks, off, seeds).mean(axis=1) - mean
+        cells = [
+            f"{100 * c / abs(m):>+9.0f}{' *'[int(abs(c) > 2 * error * d)]}"
+            for c, m, d in zip(change, mean, deviation, strict=True)
+        ]
+        overall = (change / np.where(deviation, deviation, math.inf)).mean()
+        cells.append(f"{overall:>+9.2f}{' *'[int(abs(overall) > 2 * error / math.sqrt(len(tasks)))]}")
         print(f"{name:<18}" + "".join(cells), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[*CONTINUOUS, *DISCRETE], help="all by default")
-    parser.add_argument("--seeds", type=int, default=5, help="(%(default)s)")
+    parser.add_argument("--seeds", type=int, default=2, help="(%(default)s)")
+    parser.add_argument("--late", action="store_true", help="score the end of a long run, on a few tasks")
     arguments = parser.parse_args()
     for tasks, heuristics in ((CONTINUOUS_TASKS, CONTINUOUS), (DISCRETE_TASKS, DISCRETE)):
         if names := [name for name in arguments.names if name.split("+")[0] in heuristics]:
-            compare(tasks, heuristics, names, arguments.seeds)
+            if arguments.late:
+                runs = {task: (make, n, 2 * n) for task, (make, n) in tasks.items() if task in LATE_TASKS}
+            else:
+                runs = {task: (make, n, 0) for task, (make, n) in tasks.items()}
+            compare(runs, heuristics, names, arguments.seeds)

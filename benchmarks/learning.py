@@ -1,10 +1,11 @@
 """How few real steps the default learner needs, against its targets. Every run is `controller trials`.
 
-python -m benchmarks.learning [--jobs N] [papers | poster | gym | units | bench]...
+python -m benchmarks.learning [--jobs N] [--most-trials N] [papers | poster | gym | units | bench]...
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -46,6 +47,7 @@ class MillimetreCar(MountainCar):
 
 @cache
 def trials(task, flags):
+    flags = re.sub(r"(?<=--trials )\d+", lambda count: str(min(int(count[0]), MOST_TRIALS)), flags)
     words = command("controller", "trials", task, *flags.split(), *JOBS, "--json")
     return json.loads(subprocess.check_output(words))
 
@@ -151,10 +153,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--jobs", help="how many cores to use; all by default")
+    parser.add_argument("--most-trials", type=int, default=30, help="for a quicker run (%(default)s)")
     arguments, sheet = parser.parse_args(), Sheet()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
     JOBS = ("--jobs", arguments.jobs) if arguments.jobs else ()
+    MOST_TRIALS = arguments.most_trials
     for part in arguments.parts:
         PARTS[part](sheet)
     sys.exit(not sheet.close())

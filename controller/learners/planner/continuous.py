@@ -113,8 +113,6 @@ def _settles_doubt(m: Memory, t: Transition) -> bool:
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """Keep the step. The rest is left to `plan`."""
     e, w, row = m.experience, m.workspace, row_for_step(m)
-    if t.discount:
-        optimism.note_reward(m, t.reward)
     stale = _settles_doubt(m, t)
     record(m, row, t)
     stale |= assign_blame(m, optimism.best_for_ever(m))

@@ -60,8 +60,8 @@ def _action_values(m: Memory, row: int, action: int) -> tuple[float, float]:
         counted += successor.count
     carry = m.parameters.discount * (1.0 - pair.endings / pair.tries) / counted if counted > 0.0 else 0.0
     plain, optimistic = pair.reward + carry * plain, pair.reward + carry * optimistic * o.unit
-    weight = o.doubt / (o.doubt + pair.tries * pair.tries) - m.parameters.tuning.least_weight
-    return plain, optimistic + max(o.second_hope - optimistic, 0.0) * max(weight, 0.0)
+    weight = o.doubt / (o.doubt + pair.tries * pair.tries)
+    return plain, optimistic + max(o.second_hope - optimistic, 0.0) * weight
 
 
 @compiled

@@ -158,8 +158,7 @@ def _sum(m: Memory, f: Fit, row: int, features: int) -> None:
         return
     for i in range(len(d.noise)):
         targets[i] = change(m, row, i)
-    rare_ending = step.ended and e.counts.endings < tuning.rare_endings * e.counts.seen
-    targets[-1] = expected[-1] if rare_ending else step.reward - m.workspace.estimates[row].state_reward
+    targets[-1] = step.reward - m.workspace.estimates[row].state_reward
     weight = 1.0 if f.round.outdated else max(1.0 / max(surprise, 1.0), tuning.least_weight)
     embed_kinds(f.embedding, d.sharpness, e.states[row], x)
     phi[:features] = 0.0

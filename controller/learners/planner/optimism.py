@@ -49,21 +49,10 @@ def note_novelty(m: Memory, novelty: float) -> None:
 
 
 @inlined
-def note_reward(m: Memory, reward: float) -> None:
-    """Go on exploring for as long as rewards keep beating the record. Call this before recording the step."""
-    o, seen = m.experience.optimism, m.experience.rewards[0]
-    if is_exploring(m) and seen.low <= seen.high < reward:
-        o.level = min(
-            o.level + m.parameters.tuning.record_boost * (reward - seen.high) / (reward - seen.low), 1.0
-        )
-
-
-@inlined
 def _set_hopes(m: Memory, unit: float) -> float:
     """From what the plant has shown. Return the episodes in which optimism is to fade by a factor of e."""
     tuning, e, o = m.parameters.tuning, m.experience, m.experience.optimism
-    steps, endings = e.rewards[0], e.rewards[1]
-    horizon, lasting = 1.0 / (1.0 - m.parameters.discount), best_for_ever(m)
+    endings, lasting = e.rewards[1], best_for_ever(m)
     can_fail, varied = endings.low < lasting, e.counts.varied > 0
     o.ceiling, o.cautious = max(lasting, endings.high), can_fail and not varied
     o.hope = max(o.ceiling, 0.0) if m.parameters.episodic else o.ceiling
@@ -73,9 +62,8 @@ def _set_hopes(m: Memory, unit: float) -> float:
         o.hope = max(o.hope, 2 * lasting - endings.low)
         return float(tuning.failure_episodes)
     if can_fail or varied:
-        o.hope = max(o.hope, lasting + tuning.hoped_gain * max(steps.high - steps.low, 0.0) * horizon)
         return float(tuning.exploring_episodes)
-    o.hope = lasting + unit * horizon
+    o.hope = lasting + unit / (1.0 - m.parameters.discount)
     return math.inf
 
 

@@ -8,7 +8,6 @@ class DiscreteTuning(NamedTuple):
     usual_successors: int = 4  # if a pair has this many.
     most_sweeps: int = 4  # In one slice, on a small plant.
     doubt: float = 1.6  # The weight of a pair's imagined step on a wholly random plant, in real steps².
-    least_weight: float = 0.002  # Taken off that weight, so that exploring comes to an end.
     prior_randomness: float = 0.05  # The share of pairs taken to be random before any has been tried twice.
     doubting_tries: float = 100.0  # Doubt grows with the mean tries of a pair, up to this many.
     untried_gap: float = 1e-3  # In reward units: how far below the worst tried action an untried one is put.
@@ -51,7 +50,6 @@ class Tuning(NamedTuple):
     most_threshold: float = 0.7
     surprise: float = 4.0  # In deviations of the noise: a larger error is a surprise, and counts for less,
     least_weight: float = 0.01  # down to this weight.
-    rare_endings: float = 0.25  # With fewer a step than this, an ending's reward is never owed to the action.
     reward_ridge: float = 1.0  # The least on an action's reward, which leaves the tables first claim on it.
 
     # Walls.
@@ -108,8 +106,6 @@ class Tuning(NamedTuple):
     goal_episodes: float = 1.0  # or this once a goal is found,
     failure_episodes: float = 5.0  # or this if only failure is.
     least_optimism: float = 0.05  # Below this, exploring is over.
-    record_boost: float = 1.0  # Optimism regained when a reward beats the record, for each range of rewards.
-    hoped_gain: float = 0.2  # What an unknown state may pay above the best, in ranges of rewards.
     frontier: float = 5.0  # How unknown a state is, for each width that it lies past all seen.
     broad_fade: float = 3.0  # How fast visits wear off the novelty that exploring seeks.
     usual_novelty: float = 0.02  # The novelty gain holds the mean novelty of real steps near this,
