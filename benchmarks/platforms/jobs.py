@@ -74,7 +74,8 @@ def planner_on_a_discrete_plant(computer):
 
 
 def rig_learner(computer):
-    return _learns(computer, "servo", "rig", -40, "servo", "--episodes", 3)  # At rest it earns about -100.
+    """With little training, which an emulator does hundreds of times slower. At rest it earns about -100."""
+    return _learns(computer, "servo", "rig", -40, "servo", "--episodes", 2, "--set", "slices=4")
 
 
 def bayesian_sarsa_for_many_actions(computer):
@@ -133,7 +134,7 @@ def steering(computer):
 
 
 def trials_and_a_report(computer):
-    trials = computer.controller("trials", "mountain-car", "--trials", 2, "--jobs", 2, "--episodes", 3)
+    trials = computer.controller("trials", "grid5", "--trials", 2, "--jobs", 2, "--episodes", 3)
     assert [len(trial["episodes"]) for trial in trials] == [3, 3]
     (computer.folder / "trials.json").write_text(json.dumps(trials))
     computer.run("controller", "report", "trials.json")
@@ -143,7 +144,7 @@ def trials_and_a_report(computer):
 
 def export_and_copy(computer):
     """The header is compiled on the host, and drives the servo there."""
-    computer.run("controller", "export", "servo.ckpt", "--time", "4ms", "-o", "servo.h")
+    computer.run("controller", "export", "servo.ckpt", "--flash", "10KB", "-o", "servo.h")
     computer.run("firmware_stub", "copy", "libraries")
     assert (computer.folder / "libraries/Tickwise/src/tickwise.c").exists()
     said = computer.host.run("firmware_stub", "host", "--policy", "servo.h", "--task", "servo").stdout
