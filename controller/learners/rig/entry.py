@@ -20,12 +20,13 @@ _IN_FLIGHT_ROWS = 64  # Those at the inbox's old end may have been written over 
 def _keep_inbox(
     p: Parameters, e: Experience, policy: Policy, w: Workspace, live: Live, held_back: int
 ) -> None:
-    progress, fit = live.progress, w.fit.progress
+    progress, fit, watch = live.progress, w.fit.progress, w.fit.watch
     oldest = max(progress.kept, progress.written - INBOX_ROWS + _IN_FLIGHT_ROWS)
     for row in range(oldest, progress.written - held_back):
         if e.counts.rows == len(e.log.steps):
             gone = experience.make_room(e, p.plant)
-            fit.stage, fit.cursor, fit.new_from, w.fit.watch.evidence = 0, 0, max(fit.new_from - gone, 0), 0.0
+            fit.stage, fit.cursor, fit.new_from = 0, 0, max(fit.new_from - gone, 0)
+            watch.since, watch.earlier_change = max(watch.since - gone, 0), max(watch.earlier_change - gone, 0)
         experience.keep(e, p.plant, live.inbox, row % INBOX_ROWS, row == progress.kept)
         progress.kept, e.counts.delay, policy.trust.floor = row + 1, progress.delay, handover.floor(e.counts)
         scaling.pace_exploring(p, e.counts, policy.style)

@@ -98,7 +98,7 @@ def make_fit(reserve: Reserve, plant: Layout, taps: Taps, draft: Dynamics, k: An
         reward=reward,
         relevance=reserve.array(coordinates),
         progress=reserve.record(PROGRESS, stride=1, threshold=1e-2),
-        watch=reserve.record(changes.WATCH),
+        watch=reserve.record(changes.WATCH, earlier_weight=1.0),
         tape=batches(reserve, WINDOW + 1, plant.zero + 1),
         x=batches(reserve, len(taps.dynamics) + points),
         outcome_x=batches(reserve, len(taps.outcomes)),
@@ -178,7 +178,7 @@ def _weigh_rows(
             miss = abs(change / dynamics.pace(d, i) - expected)
             doubt = 2 * abs(dynamics.drawn_change(d.draws[i], phi) - expected)
             store(f.weights, 0, maximum(load(f.weights, 0), miss / d.noise[i]))
-            store(f.weights, 1, maximum(load(f.weights, 1), miss / (d.noise[i] + doubt)))
+            store(f.weights, 1, maximum(load(f.weights, 1), miss / (d.noise[i] + k.least_miss + doubt)))
             store(f.dchanges, i, normals(noise, rng))
     dynamics.input_gradient(d, len(taps.dynamics), f.x, f.dchanges, dx)
     for i in range(len(f.relevance)):
@@ -196,10 +196,7 @@ def _weigh_rows(
                     e.counts,
                     k,
                     row,
-                    row >= f.progress.new_from,
-                    surprise[lane],
-                    doubted[lane],
-                    stride,
+                    row >= f.progress.new_from, doubted[lane], stride,
                 )
             weight = changes.weight(e.counts, row) * min(k.outlier / surprise[lane], 1.0) ** 2 / stride
         surprise[lane] = weight
@@ -388,7 +385,7 @@ def advance(
             _sum_row(f, e, len(taps.dynamics), cursor)
             work += features * features
         elif p.stage == SUM:
-            changes.revise(f.watch, e.counts, p.stride)
+            changes.revise(f.watch, e.counts, k, p.stride)
             for i in range(
                 len(r.noise)
             ):  # As if one step had shown some noise, so that none is fitted exactly.

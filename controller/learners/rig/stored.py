@@ -59,10 +59,9 @@ def check_workspace(m: Memory, arrays: Arrays) -> None:
     under_way = 0 < p["rows"] <= rows and stored("fit.draft.shape")["stride"][0] > 0
     sound = p["stage"] <= fitting.SOLVE and 1 <= p["stride"] <= LONGEST_STRIDE and p["new_from"] <= rows
     require(sound and (starting or under_way), "workspace.fit.progress")
-    require(
-        stored("fit.watch")["since"][0] <= rows or not stored("fit.watch")["evidence"][0],
-        "workspace.fit.watch",
-    )
+    watch = stored("fit.watch")[0]
+    sound = max(watch["since"], watch["earlier_change"]) <= rows and 0 < watch["earlier_weight"] <= 1
+    require(sound, "workspace.fit.watch")
     last_step = 2 * HORIZON if s["job"] < training.CANDIDATE else HORIZON - 1
     sound = s["job"] < training.JOBS and s["step"] <= last_step and s["step"] % training.STEPS_A_SLICE == 0
     require(sound and s["fit_slices"] <= m.parameters.tuning.fit_slices, "workspace.schedule")

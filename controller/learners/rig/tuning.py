@@ -44,11 +44,11 @@ class Tuning(NamedTuple):
     """For passing a limit, which ends the rollout."""
 
     # Where rollouts start, and what disturbs them
-    go_on: float = 0.6
+    go_on: float = 0.5
     """The chance that one starts where the last ended. If not, it starts from a kept step, ..."""
     start_now: float = 0.05
     """... which is the newest with this chance, ..."""
-    start_first: float = 0.2
+    start_first: float = 0.4
     """... and its episode's first with this."""
     new_setpoint: float = 0.5
     """The chance that it is given new setpoints."""
@@ -105,3 +105,7 @@ class Tuning(NamedTuple):
     """Misses of over this many deviations are evidence that the plant has changed, ..."""
     alarm: float = 60.0
     """... and this much of it raises the alarm."""
+    least_miss: float = 0.03
+    """A miss of this share of a reading's usual change is no surprise, however exact the model has been."""
+    contradiction: float = 2.0
+    """A change is real if the old steps' mean squared surprise is this many times the new ones'."""
