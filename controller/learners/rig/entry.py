@@ -26,7 +26,10 @@ def _keep_inbox(
         if e.counts.rows == len(e.log.steps):
             gone = experience.make_room(e, p.plant)
             fit.stage, fit.cursor, fit.new_from = 0, 0, max(fit.new_from - gone, 0)
-            watch.since, watch.earlier_change = max(watch.since - gone, 0), max(watch.earlier_change - gone, 0)
+            watch.since, watch.earlier_change = (
+                max(watch.since - gone, 0),
+                max(watch.earlier_change - gone, 0),
+            )
         experience.keep(e, p.plant, live.inbox, row % INBOX_ROWS, row == progress.kept)
         progress.kept, e.counts.delay, policy.trust.floor = row + 1, progress.delay, handover.floor(e.counts)
         scaling.pace_exploring(p, e.counts, policy.style)

@@ -196,7 +196,9 @@ def _weigh_rows(
                     e.counts,
                     k,
                     row,
-                    row >= f.progress.new_from, doubted[lane], stride,
+                    row >= f.progress.new_from,
+                    doubted[lane],
+                    stride,
                 )
             weight = changes.weight(e.counts, row) * min(k.outlier / surprise[lane], 1.0) ** 2 / stride
         surprise[lane] = weight

@@ -1,0 +1,1 @@
+"""The rig learner against tuned PIDs and against SAC."""
