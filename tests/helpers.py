@@ -164,6 +164,12 @@ def task_for(learner):
     return next(task for task in tasks if not learner_class(learner).objection(load_task(task).spec))
 
 
+def pid_flag(rig, share=1.0):
+    """A rig's own gains, which are per tick and per span, in its units and seconds."""
+    (p, i, d, lag), dt = rig.pid, rig.step_seconds
+    return "pid:" + ",".join(map(str, [*(share * x / rig.span for x in (p, i / dt, d * dt)), lag * dt]))
+
+
 def children_of(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 

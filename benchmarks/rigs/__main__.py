@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks.rigs import environments, real_time, tracking
+from benchmarks.rigs import environments, lab_day, real_time, tracking
 from benchmarks.rigs.running import Runner
 from benchmarks.speed.sheet import Sheet
 
@@ -12,6 +12,9 @@ PARTS = {
     "furuta": tracking.furuta,
     "variants": tracking.variants,
     "unseen": tracking.unseen,
+    "baseline": lab_day.baseline,
+    "logs": lab_day.logs,
+    "reward": lab_day.new_reward,
     "gym": environments.gymnasium,
     "sac": environments.sac,
     "real-time": real_time.real_time,

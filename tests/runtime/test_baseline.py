@@ -15,7 +15,7 @@ from protocol.spec import Spec
 from sim_plant import load_task
 from sim_plant.faults import Faults
 from sim_plant.tasks.pid import pid_episodes
-from tests.helpers import inline, inline_summary, learned
+from tests.helpers import inline, inline_summary, learned, pid_flag
 from tests.runtime.scripted import at
 
 MINE = """
@@ -58,15 +58,9 @@ def mine(tmp_path):
     return f"{tmp_path}/mine.py"
 
 
-def tuned(rig, share=1.0):
-    """A rig's own gains, which are per tick and per span, in its units and seconds."""
-    (p, i, d, lag), dt = rig.pid, rig.step_seconds
-    return "pid:" + ",".join(map(str, [*(share * x / rig.span for x in (p, i / dt, d * dt)), lag * dt]))
-
-
 @pytest.mark.parametrize("task", ["servo", "heater"])
 def test_gains_in_the_plants_units_and_seconds_give_the_tuned_pid(task):
-    bench = Bench(Trial(task, "baseline", seed=3, baseline=tuned(load_task(task))))
+    bench = Bench(Trial(task, "baseline", seed=3, baseline=pid_flag(load_task(task))))
     bench.loop.run(episodes=2)
     expected = pid_episodes(load_task(task), 2, seed=3)[-1]
     assert bench.plant.figures() == pytest.approx(expected, rel=0.02)
@@ -120,7 +114,15 @@ def test_a_drive_is_clamped_before_it_is_sent(mine):
 
 def test_under_a_learner_it_drives_first_is_not_judged_as_the_policy_and_replays_without_its_file(tmp_path):
     files = ("--checkpoint", tmp_path / "run", "--record", tmp_path / "ticks")
-    words = ("--lockstep", "--set", "slices=2", "--episodes", 3, "--baseline", tuned(load_task("servo"), 0.3))
+    words = (
+        "--lockstep",
+        "--set",
+        "slices=2",
+        "--episodes",
+        3,
+        "--baseline",
+        pid_flag(load_task("servo"), 0.3),
+    )
     summary = inline_summary("demo", "servo", *words, *files)
     rows = state_rows(next(Recording(tmp_path / "ticks").batches()))
     assert (rows["flags"][1:50] & BY_BASELINE).all()
