@@ -10,7 +10,7 @@ class Tuning(NamedTuple):
     # Exploring
     dither: float = 0.3
     """The deviation of the smooth noise on each drive, at its largest."""
-    baseline_dither: float = 0.3
+    baseline_dither: float = 0.07
     """The share of that which is used where there is a baseline."""
     dither_rate: float = 0.15
     """One over the steps that the noise takes to change."""
