@@ -26,6 +26,18 @@ def _first(episodes, least, figure):
     return next((figure(n, *row[:2]) for n, row in enumerate(episodes, 1) if row[2] >= least), math.inf)
 
 
+def _steps_before_standing(episodes):
+    return _first(episodes, 1000, lambda number, before, steps: before)
+
+
+def _steps_to_9000(episodes):
+    return _first(episodes, 9000, lambda number, before, steps: before + steps)
+
+
+def _first_at_goal(episodes):
+    return _first(episodes, 1, lambda number, *_: number)
+
+
 def _last_ten(episodes):
     return np.mean([total for *_, total in episodes[-10:]])
 
@@ -35,18 +47,22 @@ GOALS = {
         "return in episodes 3 to 7", 1400, lambda e: np.mean([row[2] for row in e[2:7]]), "at least", -250
     ),
     "InvertedPendulum-v5": Goal(
-        "steps before a whole episode", 3000, lambda e: _first(e, 1000, lambda n, at, _: at), "at most", 2000, 1000
+        "steps before a whole episode", 3000, _steps_before_standing, "at most", 2000, 1000
     ),
     "InvertedDoublePendulum-v5": Goal(
-        "steps to a return of 9,000", 10_000, lambda e: _first(e, 9000, lambda n, at, steps: at + steps),
-        "at most", 10_000, 9000,
+        "steps to a return of 9,000",
+        10_000,
+        _steps_to_9000,
+        "at most",
+        10_000,
+        9000,
     ),
     "Reacher-v5": Goal("return in the last 10 episodes of 5,000 steps", 5000, _last_ten, "at least", -6),
     "MountainCarContinuous-v0": Goal(
-        "first episode to reach the goal", 9990, lambda e: _first(e, 1e-9, lambda n, *_: n), "at most", 10, 1e-9
+        "first episode to reach the goal", 9990, _first_at_goal, "at most", 10, 1
     ),
     "LunarLanderContinuous-v3": Goal("return in the last 10 episodes of 10,000 steps", 10_000, _last_ten),
-}  # fmt: skip
+}
 
 
 def _rows(lengths, returns):

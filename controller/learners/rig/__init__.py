@@ -225,7 +225,7 @@ class RigLearner(Learner):
         e, w = self.memory.experience, self.memory.workspace
         states, drives = (list(map(tuple, part[: e.counts.rows].tolist())) for part in e.log[:2])
         steps = e.log.steps[: e.counts.rows]
-        rows = np.flatnonzero((steps["age"] > 0) & (steps["seen"] > 0))
+        rows = np.flatnonzero((steps["age"] > 0) & (steps["seen"] > 0) & (np.roll(steps["seen"], 1) > 0))
         rewards = np.array([reward(states[row - 1], drives[row], states[row]) for row in rows], np.float32)
         rows, rewards = rows[np.isfinite(rewards)], rewards[np.isfinite(rewards)]
         same_rows = np.array_equal(np.flatnonzero(steps["paid"]), rows)

@@ -36,6 +36,7 @@ from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array
 
 SLOPE_RATE = 1e-3
+"""At which the usual size of a gradient follows each step's."""
 CRITIC_EVERY = 4
 """The critic learns from one step in this many, since neighbouring steps are much alike."""
 
@@ -102,7 +103,7 @@ def _shrink(dtape: Array, t: int, factor: Batch) -> None:
 @inlined
 def _tame(r: Rollouts, t: int, plant: Layout, k: Any) -> None:
     """Cut back each rollout whose gradient at the drives is far steeper than is usual."""
-    slope, most = splat(0.0), max(k.steepest, k.steepest_share * r.gauge.slope)
+    slope, most = splat(0.0), max(k.steepest, k.steepest_ratio * r.gauge.slope)
     for i in range(len(plant.drives)):
         slope = maximum(abs(load(r.dtape, t, plant.applied + i)), slope)
     r.gauge.slope += SLOPE_RATE * (total(minimum(slope, most)) / LANES - r.gauge.slope)
@@ -153,9 +154,7 @@ def pull_back_policy(
 
 
 @compiled
-def teach_critic(
-    r: Rollouts, step: int, critic: Trainee, taps: Array, scales: Array, k: Any, w: Work
-) -> None:
+def teach_critic(r: Rollouts, step: int, critic: Trainee, k: Any, w: Work) -> None:
     """Carry the λ-return back a step, and add the gradient of its Huber loss to the critic's.
 
     G_t = r_t + γ (1 - chance of ending) ((1 - λ) V_t+1 + λ G_t+1)
@@ -170,9 +169,4 @@ def teach_critic(
         network.backward(critic.weights, w.trace, w.dout[:1], w.dx[: len(x)], w.net)
         network.accumulate(critic.gradient, x, w.trace, w.dout[:1], w.net)
         target -= (1 - k.critic_lambda) * miss
-        if k.gradient_lambda < 1:
-            _shrink(r.dtape, WINDOW + step, splat(k.gradient_lambda))
-            store(w.dout, 0, load(r.weights, step) * k.value_scale * (1 - k.gradient_lambda))
-            network.backward(critic.weights, w.trace, w.dout[:1], w.dx[: len(x)], w.net)
-            pull_back_taps(taps, scales, r.tape, WINDOW + step, w.dx, r.dtape)
     store(r.future, 0, target)

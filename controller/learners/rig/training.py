@@ -28,8 +28,8 @@ AUDIT = PROBE + 1
 JOBS = AUDIT + TRIAL_LENGTH
 STEPS_A_SLICE = 8
 LEAST_ROWS = 4
-AFTER_PROBATION = 32
-"""For how many updates after the verdict on a change the policy still waits, for the model and the critic."""
+AFTER_DOUBT = 32
+"""The policy waits while a change is judged or no reward is known, and then for this many more updates."""
 
 
 @merged
@@ -99,14 +99,14 @@ def _pull_back(p: Parameters, w: Workspace, lag: int) -> None:
         gradients.pull_back_outcome(r, step, w.outcomes, p.taps.outcomes, p.plant, k, w.scratch)
         gradients.pull_back_dynamics(r, step, w.dynamics, p.taps.dynamics, p.plant, w.scratch)
         gradients.pull_back_policy(r, step, w.actor, w.scales, p.taps.policy, p.plant, k, lag, w.scratch)
-        gradients.teach_critic(r, step, w.critic, p.taps.policy, w.scales, k, w.scratch)
+        gradients.teach_critic(r, step, w.critic, k, w.scratch)
 
 
 @merged
 def _update(p: Parameters, e: Experience, w: Workspace) -> None:
     s, k, c, stride = w.schedule, p.tuning, w.scratch, w.dynamics.shape.stride
     rate = max(k.policy_rate / (1 + e.counts.seen / stride / k.rate_halving), k.least_policy_rate)
-    s.warm_up = max(s.warm_up, w.fit.watch.on_probation * AFTER_PROBATION)
+    s.warm_up = max(s.warm_up, (w.fit.watch.on_probation or not w.outcomes.state.paid) * AFTER_DOUBT)
     network.ascend(w.actor, 0.0 if s.warm_up else rate)
     network.ascend(w.critic, k.critic_rate)
     s.warm_up = max(s.warm_up - 1, 0)

@@ -76,11 +76,10 @@ class Tuning(NamedTuple):
     """The value that the critic's output of 1 stands for."""
     critic_lambda: float = 0.8
     """λ of the critic's returns, for each step that it learns from."""
-    gradient_lambda: float = 1.0
-    """The same for the policy's gradient."""
     steepest: float = 3.0
-    """A rollout's gradient at a drive is cut to this, so that one chaotic rollout can't outweigh the rest."""
-    steepest_share: float = 4.0
+    """So that no chaotic rollout outweighs the rest, a gradient at a drive is cut to this, ..."""
+    steepest_ratio: float = 4.0
+    """... or to this many times the usual one if that is more."""
     ending_share: float = 0.25
     """Of the steps that the outcome network learns from, how many are endings."""
     least_reach: float = 0.2

@@ -16,7 +16,6 @@ EXACT = {
     "steepest": 1e9,
     "saturation_price": 0.0,
     "overdrive": 1.0,
-    "gradient_lambda": 1.0,
     "value_scale": 1e-9,
 }
 
