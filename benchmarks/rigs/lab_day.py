@@ -1,6 +1,5 @@
 """Starting from what the user has: a weak PID, a log of it, or a run whose reward has changed."""
 
-import csv
 import tempfile
 from pathlib import Path
 
@@ -13,9 +12,8 @@ from controller import load_learner
 from controller.runtime.agent import make_agent
 from controller.runtime.reward import HostReward
 from controller.trials.trial import Bench, Trial
-from sim_plant.tasks.pid import Pid
-from sim_plant.tasks.rig import Gains
 from tests.helpers import inline, pid_flag
+from tests.logs.pid_log import write_pid_log
 
 WEAK = 1 / 3
 """The share of the tuned gains that the user's PID has."""
@@ -35,24 +33,10 @@ def baseline(sheet, runner):
         sheet.target(f"{name} from a weak PID: error in episodes 4 to 8, to the tuned", late, "at most", 1.1)
 
 
-def _write_log(path, plant, seed):
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["episode", *plant.spec.names, "reward"])
-        gains = Gains(*(WEAK * gain for gain in plant.pid[:3]), plant.pid.smoothing)
-        for episode in range(LOGGED):
-            state, reward = plant.reset(seed=None if episode else 1000 + seed)[0], ""
-            pid = Pid(gains, plant.span, state[0])
-            for _ in range(plant.steps):
-                drive = min(max(pid.drive(*state), -1.0), 1.0)
-                table.writerow([episode, *state, drive, reward])
-                state, reward, *_ = plant.step([drive])
-
-
 def _after_log(rig, seed):
     with tempfile.TemporaryDirectory() as folder:
         log, saved = Path(folder) / "pid.csv", Path(folder) / "saved"
-        _write_log(log, rig(), seed)
+        write_pid_log(log, rig(), LOGGED, 1000 + seed)
         inline("replay", log, "--plant", task(rig), "--checkpoint", saved, "--seed", seed)
         return play(Bench(Trial(task(rig), seed=seed), make_agent(load_learner(saved))), 1)
 

@@ -241,7 +241,9 @@ class RigLearner(Learner):
         """A copy whose model is ready. A learner that was restored with no workspace has to fit one first."""
         twin = copy.deepcopy(self)
         twin.plan(0)
-        while not twin.memory.workspace.dynamics.shape.stride or twin.memory.workspace.schedule.warm_up:
+        w = twin.memory.workspace
+        while not w.dynamics.shape.stride or w.schedule.warm_up:
+            w.fit.watch.on_probation = 0  # No new steps will come to end it.
             if twin.memory.experience.counts.rows < INBOX_ROWS // 32:
                 raise UsageError("the learner has seen too few steps to have a model")
             twin.plan(self.slices)

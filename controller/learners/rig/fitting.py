@@ -314,7 +314,6 @@ def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: La
     varies = spread > 2e-4 * abs(mean)
     o.state.residual = residual if varies and residual > NEGLIGIBLE * spread else 0.0
     told = o.state.residual or (varies and of_state > NEGLIGIBLE * spread)
-    o.state.paid = p.reward_count > 0.0 or e.counts.endings > 0
     guided = told or len(plant.follows) or not _lost(e)
     o.state.searching = p.reward_count >= SEARCH_AFTER and not guided
     if o.state.searching:

@@ -20,7 +20,7 @@ WALL_SHARE = 0.2
 
 DRIVE = columns(middle=float, half=float, idle=float, low=float, high=float)
 FOLLOW = columns(reading=int, setpoint=int, low="f4", high="f4")
-WALL = columns(dimension="i4", side="f4", limit="f4", width="f4")
+WALL = columns(dimension="i4", side="f4", limit="f4", width="f4", declared="i4")
 
 
 class Layout(NamedTuple):
@@ -72,10 +72,10 @@ def _walls(spec: Spec) -> list[tuple[float, ...]]:
         for side, limit in ((-1, low), (1, high)):
             if math.isfinite(limit) and i not in spec.wraps:
                 spans = high - low, spec.high[i] - spec.low[i], abs(limit) or 1.0
-                walls.append((i, side, limit, WALL_SHARE * next(filter(math.isfinite, spans))))
+                walls.append((i, side, limit, WALL_SHARE * next(filter(math.isfinite, spans)), 1))
     taken = {*(row[0] for row in spec.limits), *spec.wraps, *(setpoint for _, setpoint in spec.follows)}
     for i in sorted(set(range(spec.dimensions)) - taken):
         width = WALL_SHARE * (spec.high[i] - spec.low[i])
         if math.isfinite(width):
-            walls += [(i, -1, spec.low[i] - width, width), (i, 1, spec.high[i] + width, width)]
+            walls += [(i, -1, spec.low[i] - width, width, 0), (i, 1, spec.high[i] + width, width, 0)]
     return walls

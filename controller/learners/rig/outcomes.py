@@ -28,7 +28,6 @@ LARGEST_MISS = 3.0
 
 STATE = columns(
     residual=float,  # The deviation of what the regression leaves; 0 where that is negligible.
-    paid=int,  # Whether any reward or ending is known.
     searching=int,  # Whether no state has yet paid better than another.
 )
 ENDING = columns(seen=float, reward=float)

@@ -95,16 +95,19 @@ def revise_stride(p: Parameters, w: Workspace) -> None:
 
 @compiled
 def revise_bounds(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
-    """What is a wild leap, and where a limit's price starts: beyond every setpoint."""
-    plant = p.plant
+    """What is a wild leap, and where a limit's price starts: early at first, but beyond every setpoint."""
+    plant, k = p.plant, p.tuning
+    newness = math.exp(-((e.counts.seen / policy.style.stride / k.margin_steps) ** 2))
     for i in plant.readings:
         policy.leaps[i] = WILD_LEAP * _spread(p, w, i) * (e.counts.rows > 2 * WINDOW)
     for i in range(len(plant.walls)):
         wall = plant.walls[i]
+        width = wall.width * (1 + wall.declared * k.first_margin * newness)
         for j in range(len(plant.follows)):
             if plant.follows[j].reading == wall.dimension:
                 room = wall.limit - e.setpoints[j].high if wall.side > 0 else e.setpoints[j].low - wall.limit
-                w.rollouts.widths[i] = min(max(room, NARROWEST * wall.width), wall.width)
+                width = min(max(room, NARROWEST * wall.width), width)
+        w.rollouts.widths[i] = width
 
 
 @compiled

@@ -28,8 +28,8 @@ AUDIT = PROBE + 1
 JOBS = AUDIT + TRIAL_LENGTH
 STEPS_A_SLICE = 8
 LEAST_ROWS = 4
-AFTER_DOUBT = 32
-"""The policy waits while a change is judged or no reward is known, and then for this many more updates."""
+AFTER_PROBATION = 32
+"""The policy waits while a change is judged, and then for this many more updates."""
 
 
 @merged
@@ -106,7 +106,7 @@ def _pull_back(p: Parameters, w: Workspace, lag: int) -> None:
 def _update(p: Parameters, e: Experience, w: Workspace) -> None:
     s, k, c, stride = w.schedule, p.tuning, w.scratch, w.dynamics.shape.stride
     rate = max(k.policy_rate / (1 + e.counts.seen / stride / k.rate_halving), k.least_policy_rate)
-    s.warm_up = max(s.warm_up, (w.fit.watch.on_probation or not w.outcomes.state.paid) * AFTER_DOUBT)
+    s.warm_up = max(s.warm_up, w.fit.watch.on_probation * AFTER_PROBATION)
     network.ascend(w.actor, 0.0 if s.warm_up else rate)
     network.ascend(w.critic, k.critic_rate)
     s.warm_up = max(s.warm_up - 1, 0)

@@ -8,9 +8,9 @@ class Tuning(NamedTuple):
     """γ. It is a setting too."""
 
     # Exploring
-    dither: float = 0.3
+    dither: float = 0.2
     """The deviation of the smooth noise on each drive, at its largest."""
-    baseline_dither: float = 0.07
+    baseline_dither: float = 0.1
     """The share of that which is used where there is a baseline."""
     dither_rate: float = 0.15
     """One over the steps that the noise takes to change."""
@@ -38,8 +38,12 @@ class Tuning(NamedTuple):
     # What rollouts pay, in units of the reward's spread
     travel_price: float = 0.7
     """For moving every drive across its whole range."""
-    wall_price: float = 3.0
+    wall_price: float = 5.0
     """For a step at a limit. It falls off as a square."""
+    first_margin: float = 1.3
+    """While the model is new, that price starts this many times further from a declared limit, ..."""
+    margin_steps: float = 700.0
+    """... for about this many steps."""
     crash_price: float = 10.0
     """For passing a limit, which ends the rollout."""
 

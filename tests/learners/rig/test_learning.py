@@ -1,0 +1,123 @@
+"""What the rig learner learns, on short runs. benchmarks/rigs has the long ones."""
+
+import math
+
+import numpy as np
+import pytest
+
+from controller import make_learner
+from sim_plant.tasks.pid import Pid, pid_episodes
+from sim_plant.tasks.rig import Gains
+from sim_plant.tasks.rigs import Flywheel, Furuta, Servo
+from tests.learners.rig.driving import episode, figures
+from tests.learners.test_learners import allocations
+from tests.learning import SEED, Stick, drive
+
+HALF = {"slices": 24}
+
+
+def error_ratio(rig, learner, episodes, **options):
+    """Of the last two episodes, to the tuned PID's."""
+    ours, theirs = figures(learner, rig(), episodes, SEED, **options), pid_episodes(rig(), episodes, SEED)
+    return np.sum(ours[-2:], axis=0)[0] / np.sum(theirs[-2:], axis=0)[0]
+
+
+def test_it_matches_a_tuned_pid_in_three_episodes_and_keeps_off_the_end_stops():
+    ours = figures(make_learner(Servo().spec, settings=HALF, seed=SEED), Servo(), 3, SEED)
+    assert ours[-1].error < 1.25 * pid_episodes(Servo(), 3, SEED)[-1].error
+    assert sum(each.stops for each in ours) == 0
+
+
+def test_it_swings_a_pendulum_up_from_two_encoders():
+    learner, plant = make_learner(Furuta().spec, seed=SEED), Furuta()
+    held = (
+        episode(learner, plant, SEED + n) and plant.figures().settled_error < plant.held_below
+        for n in range(5)
+    )
+    assert any(held)
+
+
+def test_it_learns_from_endings_alone():
+    class Driven(Stick):
+        spec = type(Stick.spec)("stick", low=[-math.inf] * 2, high=[math.inf] * 2, drives=[(0, 2)])
+
+        def step(self, action):
+            return super().step(action[0])
+
+    steps = drive(make_learner(Driven.spec, settings=HALF, seed=SEED), Driven(), 1200, SEED)
+    assert any(step[-1] for step in steps) and not any(step[-1] for step in steps[-200:])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda n, r: (r[0], r[1], r[2], 65535.0, r[4]) if n == 100 else r,
+        lambda n, r: ((1e6, r[0][1]), *r[1:]) if n == 100 else r,
+        lambda n, r: (None, *r[1:3], math.nan, r[4]) if n % 9 == 4 else r,
+    ],
+    ids=["a wild reward", "a wild reading", "lost states"],
+)
+def test_bad_samples_cost_little(spoil):
+    learner, plant = make_learner(Flywheel().spec, settings=HALF, seed=SEED), Flywheel()
+    episode(learner, plant, SEED)
+    episode(learner, plant, spoil=spoil)
+    ours, theirs = figures(learner, plant, 2, None), pid_episodes(Flywheel(), 4, SEED)[2:]
+    assert np.sum(ours, axis=0)[0] < 1.3 * np.sum(theirs, axis=0)[0]
+    assert learner.changes == 0
+
+
+def test_it_notices_a_change_and_learns_the_new_plant():
+    class Worn(Flywheel):
+        good_episodes = 3
+
+    learner = make_learner(Worn().spec, settings=HALF, seed=SEED)
+    assert error_ratio(Worn, learner, 7) < 1.3
+    assert learner.changes == 1
+
+
+def weak_pid(rig):
+    pid = Pid(Gains(*(gain / 3 for gain in rig.pid[:3]), rig.pid.smoothing), rig.span, rig.start[0])
+    return lambda state: (min(max(pid.drive(*state), -1.0), 1.0),)
+
+
+@pytest.fixture(scope="module")
+def taken_over():
+    """The arrays of a learner that has started from a weak PID, and who drove each of its steps."""
+    learner, plant = make_learner(Servo().spec, settings=HALF, seed=SEED), Servo()
+    steps = [step for n in range(2) for step in episode(learner, plant, SEED + n, baseline=weak_pid(plant))]
+    return learner.arrays(), [by_baseline for *_, by_baseline in steps]
+
+
+def test_a_baseline_drives_first_and_the_learner_takes_over(taken_over):
+    assert all(taken_over[1][:200]) and not any(taken_over[1][-200:])
+
+
+@pytest.mark.parametrize("fault", ["runs at a limit", "does nothing"])
+def test_a_policy_that_goes_wrong_hands_back(fault, taken_over):
+    class Far(Servo):
+        steps, setpoint_ranges = 800, ((2.0, 2.0 + 1e-6),)
+
+    learner, plant = make_learner(Servo().spec, settings=HALF), Far()
+    learner.restore(taken_over[0])
+    weights = learner.memory.policy.weights
+    weights[:] = 0.0
+    constant = np.flatnonzero(learner.memory.parameters.taps.policy["centre"] == -1)[0]
+    weights[-1, constant] = 0.6 * (fault == "runs at a limit")
+    steps = episode(learner, plant, SEED, learning=False, baseline=weak_pid(plant))
+    assert not steps[0][-1] and any(by_baseline for *_, by_baseline in steps)
+    assert plant.figures().stops == 0
+
+
+def test_it_does_not_take_over_from_a_baseline_that_taught_it_nothing():
+    class Still(Servo):
+        setpoint_ranges = ((0.0, 1e-6),)
+
+    learner = make_learner(Servo().spec, settings=HALF | {"dither": 0}, seed=SEED)
+    steps = episode(learner, Still(), SEED, baseline=lambda state: (0.0,))
+    assert all(by_baseline for *_, by_baseline in steps)
+
+
+def test_no_step_allocates():
+    learner = make_learner(Servo().spec, settings={"slices": 8})
+    assert allocations(learner, Servo(), 300) == 0
+    assert learner.dictionary_size > 0 and learner.memory.workspace.schedule.updates > 50
