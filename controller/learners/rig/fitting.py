@@ -288,16 +288,16 @@ def _publish_dynamics(f: Fit, d: Dynamics) -> None:
 
 
 @inlined
-def _lost(e: Experience) -> bool:
+def _lost(e: Experience, par: float) -> bool:
     """Whether no ending shows the way: there is none, or the last was a goal that is now overdue."""
     if not e.counts.endings:
         return True
     row = e.endings[(e.counts.endings - 1) % len(e.endings)]
-    return bool(e.log.steps[row].reward > 0.0 and e.counts.rows - row > 2 * e.log.steps[row].age)
+    return bool(row and e.log.steps[row].reward > par and e.counts.rows - row > 2 * e.log.steps[row].age)
 
 
 @compiled
-def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: Layout) -> None:
+def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: Layout, k: Any) -> None:
     """While no state has paid better than another, it is being far from the usual that is rewarded."""
     p, r = f.progress, f.reward
     count = max(p.reward_count, 1.0)
@@ -314,7 +314,8 @@ def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: La
     varies = spread > 2e-4 * abs(mean)
     o.state.residual = residual if varies and residual > NEGLIGIBLE * spread else 0.0
     told = o.state.residual or (varies and of_state > NEGLIGIBLE * spread)
-    guided = told or len(plant.follows) or not _lost(e)
+    o.state.par = mean / (1 - k.discount)
+    guided = told or len(plant.follows) or not _lost(e, o.state.par)
     o.state.searching = p.reward_count >= SEARCH_AFTER and not guided
     if o.state.searching:
         for i in range(len(taps)):
@@ -327,10 +328,11 @@ def _publish_endings(e: Experience, o: Outcomes) -> None:
         paid, summed = 0, 0.0
         for row in e.endings:
             step = e.log.steps[row]
-            if row and (step.reward > 0.0) == (kind == GOAL):
+            if row and (step.reward > o.state.par) == (kind == GOAL):
                 o.endings[kind].seen = 1.0
                 paid, summed = paid + step.paid, summed + step.reward
-        o.endings[kind].reward = summed / max(paid, 1)
+        if paid:
+            o.endings[kind].reward = summed / paid
 
 
 @compiled
@@ -405,7 +407,7 @@ def advance(
         else:
             _publish_dynamics(f, d)
             if not p.reward_count < FEW_REWARDS < p.rows // 2:
-                _publish_outcomes(f, e, o, taps.outcomes, plant)
+                _publish_outcomes(f, e, o, taps.outcomes, plant, k)
             _publish_endings(e, o)
             p.stage, p.cursor, p.new_from = MEASURE, 0, p.rows
             return

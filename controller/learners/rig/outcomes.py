@@ -20,7 +20,7 @@ from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.rng import below, uniform
 
 REWARD, FAILURE, GOAL = range(3)
-"""The rows of an outcome, and the network's outputs. A goal is an ending that pays more than 0."""
+"""The rows of an outcome, and the network's outputs. A goal is an ending that pays more than par."""
 UNLIKELY = 4.0
 """Taken off the logit of each ending, so that an untrained network seldom ends a rollout."""
 LARGEST_MISS = 3.0
@@ -28,6 +28,7 @@ LARGEST_MISS = 3.0
 
 STATE = columns(
     residual=float,  # The deviation of what the regression leaves; 0 where that is negligible.
+    par=float,  # What going on at the mean reward is worth.
     searching=int,  # Whether no state has yet paid better than another.
 )
 ENDING = columns(seen=float, reward=float)
@@ -118,7 +119,7 @@ def train(
         miss = step.reward - out[REWARD, lane] if step.paid and not step.ended else 0.0
         dout[REWARD, lane] = miss / o.state.residual if o.state.residual else 0.0
         for kind in range(FAILURE, GOAL + 1):
-            happened = step.ended and (step.reward > 0.0) == (kind == GOAL)
+            happened = step.ended and (step.reward > o.state.par) == (kind == GOAL)
             dout[kind, lane] = o.endings[kind].seen * (happened - out[kind, lane])
     store(dout, REWARD, clip(load(dout, REWARD), LARGEST_MISS))
     network.backward(o.net.weights, trace, dout, dx, s)
