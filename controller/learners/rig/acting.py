@@ -164,11 +164,8 @@ def choose(
     delay: int, explore: bool, has_baseline: bool,
 ) -> None:  # fmt: skip
     """Write the drives for the newest reading to `live.chosen`, where a baseline's are found."""
-    p, stride, newest = (
-        live.progress,
-        policy.style.stride,
-        live.inbox.steps[(live.progress.written - 1) % INBOX_ROWS],
-    )
+    p, stride = live.progress, policy.style.stride
+    newest = live.inbox.steps[(p.written - 1) % INBOX_ROWS]
     if newest.age:  # The plant waits for an episode's first answer, so none is in flight then.
         p.delay = delay
     if newest.age // stride != p.decided_at or newest.age == NEVER:

@@ -3,6 +3,7 @@
 from controller.learners.rig import acting, dynamics, experience, handover, scaling, training
 from controller.learners.rig.acting import INBOX_ROWS, Live
 from controller.learners.rig.experience import Experience
+from controller.learners.rig.fitting import MEASURE
 from controller.learners.rig.history import Timing, load_history
 from controller.learners.rig.layout import WINDOW
 from controller.learners.rig.policy import Policy
@@ -25,11 +26,9 @@ def _keep_inbox(
     for row in range(oldest, progress.written - held_back):
         if e.counts.rows == len(e.log.steps):
             gone = experience.make_room(e, p.plant)
-            fit.stage, fit.cursor, fit.new_from = 0, 0, max(fit.new_from - gone, 0)
-            watch.since, watch.earlier_change = (
-                max(watch.since - gone, 0),
-                max(watch.earlier_change - gone, 0),
-            )
+            fit.stage, fit.cursor, fit.new_from = MEASURE, 0, max(fit.new_from - gone, 0)
+            watch.since = max(watch.since - gone, 0)
+            watch.earlier_change = max(watch.earlier_change - gone, 0)
         experience.keep(e, p.plant, live.inbox, row % INBOX_ROWS, row == progress.kept)
         progress.kept, e.counts.delay, policy.trust.floor = row + 1, progress.delay, handover.floor(e.counts)
         scaling.pace_exploring(p, e.counts, policy.style)

@@ -1,4 +1,4 @@
-"""Fits the dynamics and the reward to the kept steps, over and over, a little at a time.
+"""Fits the model to the kept steps, over and over, a little at a time.
 
 A round measures the taps' scales, picks dictionary points, sums the steps, solves for each reading and for
 the reward, draws weights for each lane, and only then replaces the model in use.
@@ -11,14 +11,15 @@ import numpy as np
 
 from controller.learners.model import regression
 from controller.learners.model.regression import Regression, make_regression
-from controller.learners.rig import changes, dynamics
+from controller.learners.rig import changes, dynamics, reward_fit
 from controller.learners.rig.dynamics import Dynamics
 from controller.learners.rig.experience import Experience
 from controller.learners.rig.history import Timing, load_history
 from controller.learners.rig.layout import WINDOW, Layout
-from controller.learners.rig.outcomes import FAILURE, GOAL, Outcomes
+from controller.learners.rig.outcomes import Outcomes
+from controller.learners.rig.reward_fit import RewardFit, make_reward_fit
 from controller.learners.rig.rollouts import Taps, normals
-from controller.learners.rig.taps import CENTRE_AND_SPREAD, SQUARED, make_scales, measure_taps, read_taps
+from controller.learners.rig.taps import measure_taps, read_taps
 from controller.numerics import dictionary as ald
 from controller.numerics.batch import BLOCK, LANES, batches, combine, copy, load, maximum, splat, store, total
 from controller.numerics.compiling import compiled, inlined
@@ -36,12 +37,6 @@ CLEAR_STEPS = 3
 """A step is fitted only once this many have passed since a lost state or an end stop."""
 LEAST_THRESHOLD, MOST_THRESHOLD = 1e-4, 0.5
 """The range of the ALD threshold, which moves until the dictionary just lasts a round."""
-NEGLIGIBLE = 0.02
-"""A part of the reward under this share of the reward's spread is left out."""
-FEW_REWARDS = 100
-"""With fewer, and most steps unpaid, as after a log with none, the last fit of the reward stands."""
-SEARCH_AFTER = 32
-"""If so many rewards don't depend on the state, it starts to search."""
 
 PROGRESS = columns(
     stage=int,
@@ -50,24 +45,19 @@ PROGRESS = columns(
     new_from=int,  # ... and the first that the model in use has not seen.
     stride=int,  # That of the next round.
     threshold=float,
-    reward_count=float,
-    reward_sum=float,
-    reward_squares=float,
 )
 
 
 class Fit(NamedTuple):
     draft: Dynamics
-    outcome_scales: Array
     dictionary: Dictionary
     regression: Regression
-    reward: Regression
+    reward: RewardFit
     relevance: Array  # [kernel tap] the mean square of the process's slope along it
     progress: Record
     watch: Record  # See `changes`.
-    tape: Array  # These six hold the batch of rows that is being summed.
+    tape: Array  # These five hold the batch of rows that is being summed.
     x: Array
-    outcome_x: Array
     targets: Array
     weights: Array
     dchanges: Array
@@ -84,28 +74,20 @@ def make_fit(reserve: Reserve, plant: Layout, taps: Taps, draft: Dynamics, k: An
         reserve, start + points, n, [1e-2] * (linear + 1), (k.hyper_strength, k.hyper_variance)
     )
     fit.kinds[:] = np.minimum(np.arange(start + points), linear)
-    terms = -(-len(taps.outcomes) // WIDTH) * WIDTH
-    # While a setpoint has been seen from one side only, its error and the level explain a reward alike.
-    reward = make_regression(
-        reserve, terms, 1, [1e-4] * len(plant.follows) + [1e-1] * (terms - len(plant.follows))
-    )
-    reward.kinds[:] = np.arange(terms)
     return Fit(
         draft=draft,
-        outcome_scales=make_scales(reserve, taps.outcomes),
         dictionary=ald.make_dictionary(reserve, coordinates, 1, points, 0.0),
         regression=fit,
-        reward=reward,
+        reward=make_reward_fit(reserve, plant, taps.outcomes),
         relevance=reserve.array(coordinates),
         progress=reserve.record(PROGRESS, stride=1, threshold=1e-2),
         watch=reserve.record(changes.WATCH, earlier_weight=1.0),
         tape=batches(reserve, WINDOW + 1, plant.zero + 1),
         x=batches(reserve, len(taps.dynamics) + points),
-        outcome_x=batches(reserve, len(taps.outcomes)),
         targets=batches(reserve, n),
         weights=batches(reserve, 2),
         dchanges=batches(reserve, n),
-        phi=reserve.array(max(start + points, terms)),
+        phi=reserve.array(start + points),
         point=reserve.array(coordinates),
         row_targets=reserve.array(n),
     )
@@ -152,17 +134,9 @@ def _pick(f: Fit, taps: Taps) -> None:
 
 @compiled
 def _weigh_rows(
-    f: Fit,
-    e: Experience,
-    d: Dynamics,
-    taps: Taps,
-    plant: Layout,
-    k: Any,
-    noise: Array,
-    rng: Array,
-    first: int,
-    dx: Array,
-) -> None:
+    f: Fit, e: Experience, d: Dynamics, taps: Taps, plant: Layout, k: Any,
+    noise: Array, rng: Array, first: int, dx: Array,
+) -> None:  # fmt: skip
     """Judge a batch of steps by the model in use. A wild one, such as a knock, counts for less."""
     surprise, doubted, stride = f.weights[0], f.weights[1], f.draft.shape.stride
     store(f.weights, 0, 0.0)
@@ -185,25 +159,14 @@ def _weigh_rows(
         f.relevance[i] += total(load(dx, i) * load(dx, i))
     for lane in range(LANES):
         row, weight = first + lane, 0.0
-        if (
-            row < f.progress.rows
-            and e.log.steps[row].age >= stride
-            and e.log.steps[row].clear > CLEAR_STEPS * stride
-        ):
+        step = e.log.steps[min(row, f.progress.rows - 1)]
+        if row < f.progress.rows and step.age >= stride and step.clear > CLEAR_STEPS * stride:
             if judged:
-                changes.note(
-                    f.watch,
-                    e.counts,
-                    k,
-                    row,
-                    row >= f.progress.new_from,
-                    doubted[lane],
-                    stride,
-                )
+                changes.note(f.watch, e.counts, k, row, row >= f.progress.new_from, doubted[lane], stride)
             weight = changes.weight(e.counts, row) * min(k.outlier / surprise[lane], 1.0) ** 2 / stride
         surprise[lane] = weight
     dynamics.read_inputs(f.draft, taps.dynamics, f.tape, WINDOW - 1, f.x)
-    read_taps(taps.outcomes, f.outcome_scales, f.tape, WINDOW, f.outcome_x)
+    read_taps(taps.outcomes, f.reward.scales, f.tape, WINDOW, f.reward.x)
 
 
 @inlined
@@ -213,12 +176,7 @@ def _feature_count(f: Fit) -> int:
 
 @compiled
 def _sum_row(f: Fit, e: Experience, inputs: int, row: int) -> None:
-    lane, p, step, start = (
-        row % LANES,
-        f.progress,
-        e.log.steps[row],
-        len(f.regression.kinds) - f.dictionary.capacity,
-    )
+    lane, step, start = row % LANES, e.log.steps[row], len(f.phi) - f.dictionary.capacity
     if f.weights[0, lane] > 0.0:
         f.phi[:start] = 0.0
         for i in range(len(f.point), inputs):
@@ -229,19 +187,12 @@ def _sum_row(f: Fit, e: Experience, inputs: int, row: int) -> None:
         regression.include(
             f.regression,
             _feature_count(f),
-            f.phi[: len(f.regression.kinds)],
+            f.phi,
             f.row_targets,
             f.weights[0, lane],
         )
     if step.paid and not step.ended:
-        terms, weight = len(f.reward.kinds), changes.weight(e.counts, row)
-        for i in range(terms):
-            f.phi[i] = f.outcome_x[i, lane] if i < len(f.outcome_x) else 0.0
-        f.row_targets[0] = step.reward
-        regression.include(f.reward, terms, f.phi[:terms], f.row_targets[:1], weight)
-        p.reward_count += weight
-        p.reward_sum += weight * step.reward
-        p.reward_squares += weight * step.reward * step.reward
+        reward_fit.include(f.reward, lane, step.reward, changes.weight(e.counts, row))
 
 
 @compiled
@@ -252,13 +203,7 @@ def _draw(f: Fit, reading: int, lane: int, rng: Array) -> None:
     ald.coefficients(f.dictionary, 0, f.phi[start:], f.phi[start:])
     linear = d.mean.shape[1] - len(d.points)
     for i in range(d.mean.shape[1]):
-        weight = (
-            f.phi[i]
-            if i < linear
-            else f.phi[start + i - linear]
-            if i - linear < f.dictionary.sizes[0]
-            else 0.0
-        )
+        weight = f.phi[i if i < linear else start + i - linear] if i - linear < f.dictionary.sizes[0] else 0.0
         if lane < LANES:
             d.draws[reading, i, lane] = weight
         else:
@@ -287,67 +232,11 @@ def _publish_dynamics(f: Fit, d: Dynamics) -> None:
             d.mean[reading, i] = draft.mean[reading, i]
 
 
-@inlined
-def _lost(e: Experience, par: float) -> bool:
-    """Whether no ending shows the way: there is none, or the last was a goal that is now overdue."""
-    if not e.counts.endings:
-        return True
-    row = e.endings[(e.counts.endings - 1) % len(e.endings)]
-    return bool(row and e.log.steps[row].reward > par and e.counts.rows - row > 2 * e.log.steps[row].age)
-
-
-@compiled
-def _publish_outcomes(f: Fit, e: Experience, o: Outcomes, taps: Array, plant: Layout, k: Any) -> None:
-    """While no state has paid better than another, it is being far from the usual that is rewarded."""
-    p, r = f.progress, f.reward
-    count = max(p.reward_count, 1.0)
-    mean = p.reward_sum / count
-    spread = math.sqrt(max(p.reward_squares / count - mean * mean, (1e-4 * mean) ** 2))
-    r.squares[0] += (0.01 * spread) ** 2
-    for row in range(len(r.kinds)):
-        regression.solve_row(r, 0, row)
-    regression.reestimate(r, 0, len(r.kinds))
-    residual, of_state = math.sqrt(r.noise[0]), 0.0
-    for i in range(len(taps)):
-        o.scales[i], o.weights[i] = f.outcome_scales[i], r.weights[0, i]
-        of_state += abs(r.weights[0, i]) * (taps[i].near < plant.sent)
-    varies = spread > 2e-4 * abs(mean)
-    o.state.residual = residual if varies and residual > NEGLIGIBLE * spread else 0.0
-    told = o.state.residual or (varies and of_state > NEGLIGIBLE * spread)
-    o.state.par = mean / (1 - k.discount)
-    guided = told or len(plant.follows) or not _lost(e, o.state.par)
-    o.state.searching = p.reward_count >= SEARCH_AFTER and not guided
-    if o.state.searching:
-        for i in range(len(taps)):
-            o.weights[i] = taps[i].shape == SQUARED and taps[i].learned == CENTRE_AND_SPREAD
-
-
-@inlined
-def _publish_endings(e: Experience, o: Outcomes) -> None:
-    for kind in range(FAILURE, GOAL + 1):
-        paid, summed = 0, 0.0
-        for row in e.endings:
-            step = e.log.steps[row]
-            if row and (step.reward > o.state.par) == (kind == GOAL):
-                o.endings[kind].seen = 1.0
-                paid, summed = paid + step.paid, summed + step.reward
-        if paid:
-            o.endings[kind].reward = summed / paid
-
-
 @compiled
 def advance(
-    f: Fit,
-    e: Experience,
-    d: Dynamics,
-    o: Outcomes,
-    taps: Taps,
-    plant: Layout,
-    k: Any,
-    noise: Array,
-    rng: Array,
-    dx: Array,
-) -> None:
+    f: Fit, e: Experience, d: Dynamics, o: Outcomes, taps: Taps, plant: Layout, k: Any,
+    noise: Array, rng: Array, dx: Array,
+) -> None:  # fmt: skip
     """Carry the round on for a slice."""
     p, r, work = f.progress, f.regression, 0
     while work < SLICE_WORK:
@@ -359,7 +248,7 @@ def advance(
             _load_rows(f, e, plant, rng, -1)
             rate = max((p.rows - p.new_from) / p.rows, (d.shape.stride != p.stride) / (cursor + 1))
             measure_taps(taps.dynamics, f.draft.scales, f.tape, WINDOW, rate)
-            measure_taps(taps.outcomes, f.outcome_scales, f.tape, WINDOW, rate)
+            measure_taps(taps.outcomes, f.reward.scales, f.tape, WINDOW, rate)
             work += SLICE_WORK // 8
         elif p.stage == MEASURE:
             _sharpen(f, k)
@@ -378,8 +267,7 @@ def advance(
             full = f.dictionary.sizes[0] == f.dictionary.capacity
             p.threshold = min(max(p.threshold * (1.5 if full else 0.8), LEAST_THRESHOLD), MOST_THRESHOLD)
             regression.forget(r, features)
-            regression.forget(f.reward, len(f.reward.kinds))
-            p.reward_count = p.reward_sum = p.reward_squares = 0.0
+            reward_fit.forget(f.reward)
             p.stage, p.cursor = SUM, 0
         elif p.stage == SUM and cursor < p.rows:
             if cursor % LANES == 0:
@@ -390,9 +278,7 @@ def advance(
             work += features * features
         elif p.stage == SUM:
             changes.revise(f.watch, e.counts, k, p.stride)
-            for i in range(
-                len(r.noise)
-            ):  # As if one step had shown some noise, so that none is fitted exactly.
+            for i in range(len(r.noise)):
                 r.squares[i] += k.noise_prior
             p.stage, p.cursor = SOLVE, 0
         elif cursor < len(r.noise) * (features + LANES + 1):
@@ -406,8 +292,6 @@ def advance(
             work += 2 * row * row
         else:
             _publish_dynamics(f, d)
-            if not p.reward_count < FEW_REWARDS < p.rows // 2:
-                _publish_outcomes(f, e, o, taps.outcomes, plant, k)
-            _publish_endings(e, o)
+            reward_fit.publish(f.reward, p.rows, e, o, taps.outcomes, plant, k)
             p.stage, p.cursor, p.new_from = MEASURE, 0, p.rows
             return

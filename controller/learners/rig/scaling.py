@@ -114,9 +114,8 @@ def revise_bounds(p: Parameters, e: Experience, policy: Policy, w: Workspace) ->
 def pace_exploring(p: Parameters, counts: Any, style: Any) -> None:
     """The dither fades as the steps that still count add up, so it comes back after a change."""
     k, steps = p.tuning, counts.seen / style.stride
-    episode = (
-        min(max(steps / max(counts.episodes - 1, 1e-3), SHORTEST_EPISODE), LONGEST_EPISODE) * style.stride
-    )
+    usual = steps / (counts.episodes - 1) if counts.episodes > 1 else LONGEST_EPISODE
+    episode = min(max(usual, SHORTEST_EPISODE), LONGEST_EPISODE) * style.stride
     old = counts.changed_at
     age = (counts.rows - old + max(counts.old_weight * old, min(old, episode))) / episode
     size = k.dither * min(counts.seen / k.dither_ramp, 1.0) * math.exp(-k.dither_fade * age * age)

@@ -20,16 +20,10 @@ def in_use(arrays: Arrays) -> dict[str, int]:
 
 
 def check(arrays: Arrays) -> None:
-    counts, steps, style = (
-        arrays["experience.counts"][0],
-        arrays["experience.log.steps"],
-        arrays["policy.style"],
-    )
-    rows = len(steps)
-    sound = (
-        counts["delay"] <= MAX_IN_FLIGHT and counts["changed_at"] <= rows and 0 < counts["old_weight"] <= 1
-    )
-    require(sound and rows <= counts["seen"], "experience.counts")
+    counts, steps = arrays["experience.counts"][0], arrays["experience.log.steps"]
+    rows, style = len(steps), arrays["policy.style"]
+    sound = counts["changed_at"] <= rows <= counts["seen"] and 0 < counts["old_weight"] <= 1
+    require(sound and counts["delay"] <= MAX_IN_FLIGHT, "experience.counts")
     require((steps["age"] <= np.arange(rows)).all(), "experience.log.steps.age")
     require((np.diff(steps["age"]) == 1)[steps["age"][1:] > 0].all(), "experience.log.steps.age")
     require(within(arrays["experience.endings"], 0, max(rows, 1)), "experience.endings")
@@ -49,8 +43,8 @@ def check_workspace(m: Memory, arrays: Arrays) -> None:
         require(
             within(stored(f"{name}.partners"), 0, len(blank.draft.partners)), f"workspace.{name}.partners"
         )
-    for name in ("regression", "reward"):
-        require((stored(f"fit.{name}.kinds") == getattr(blank, name).kinds).all(), f"workspace.fit.{name}")
+    for name, fit in (("regression", blank.regression), ("reward.regression", blank.reward.regression)):
+        require((stored(f"fit.{name}.kinds") == fit.kinds).all(), f"workspace.fit.{name}")
     require(
         within(stored("fit.dictionary.sizes"), 0, blank.dictionary.capacity + 1), "workspace.fit.dictionary"
     )

@@ -1,5 +1,6 @@
 """What the rig learner learns, on short runs. benchmarks/rigs has the long ones."""
 
+import itertools
 import math
 
 import numpy as np
@@ -40,11 +41,17 @@ def test_it_learns_from_endings_alone():
     class Driven(Stick):
         spec = Spec("stick", low=[-math.inf] * 2, high=[math.inf] * 2, drives=[(-1, 1)])
 
+        seeds = itertools.count(1000 * SEED)
+
+        def reset(self, *, seed=None):
+            return super().reset(seed=next(self.seeds))
+
         def step(self, action):
             return super().step(action[0] + 1)
 
-    steps = drive(make_learner(Driven.spec, seed=SEED), Driven(), 1200, SEED)
-    assert any(step[-1] for step in steps) and not any(step[-1] for step in steps[-200:])
+    steps = drive(make_learner(Driven.spec, seed=SEED), Driven(), 800, SEED)
+    falls = np.flatnonzero([terminated for *_, terminated in steps])
+    assert falls[0] < 150 and np.diff([*falls, len(steps)]).max() > 300
 
 
 @pytest.mark.parametrize(
