@@ -18,6 +18,7 @@ TOOLS = ("hypothesis", "pytest", "pytest-timeout")
 SMOKE = (
     "tests/cli",
     "tests/learners/test_compiling.py",
+    "tests/logs",
     "tests/metrics/test_telemetry.py",
     "tests/protocol/test_codec.py",
     "tests/protocol/test_keys.py",
