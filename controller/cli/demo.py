@@ -1,6 +1,7 @@
 """`controller demo`."""
 
 import argparse
+import math
 
 from controller.cli import run
 from protocol import command_line
@@ -33,5 +34,6 @@ def main(args: argparse.Namespace) -> int:
         if args.serial:
             args.link, args.baud = f"{folder}/port", 12_000_000  # A pty has no wire to be too slow.
             plant |= {"link": f"pty:{args.link}", "key": None}
+            args.wait = math.inf  # The plant may be slow to load, and its death is noticed anyway.
         with plant_process(plant) as check_plant:
             return run.main(args, check_plant)

@@ -91,3 +91,9 @@ def test_a_rough_real_time_run_replays_exactly(tmp_path):
     assert summary["lost"] > 100
     assert (saved(tmp_path / "replay"), again["differing_choices"]) == (saved(tmp_path / "run"), 0)
     assert (again["episodes"], again["missed"]) == (summary["episodes"], summary["missed"])
+
+
+def test_a_demo_waits_for_a_plant_that_is_slow_to_make_its_port(monkeypatch):
+    monkeypatch.setattr("protocol.links.serial_line.SerialLink.patience", 0.001)
+    words = "grid5", "--serial", "--lockstep", "--learner", "q-learning", "--steps", 5
+    assert inline_summary("demo", *words)["ticks"] == 5
