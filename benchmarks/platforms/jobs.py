@@ -118,8 +118,9 @@ def local_links(computer):
     demo = "demo", "mountain-car", "--serial", "--lockstep", "--steps", 20
     done = computer.run("controller", *demo, statuses=(0, 2))
     if done.returncode:
+        assert "no pseudo-terminals" in done.stderr, done.stderr
         refusal = computer.run("sim_plant", "loop", "--link", "ipc://plant", statuses=(2,))
-        assert "no pseudo-terminals" in done.stderr and "no ipc://" in refusal.stderr
+        assert "no ipc://" in refusal.stderr, refusal.stderr
         return "both refused"
     with computer.plant("mountain-car", "--link", "ipc://plant", "--lockstep"):
         assert computer.controller("run", "--link", "ipc://plant", "--steps", 20, "--no-save")["ticks"] == 20

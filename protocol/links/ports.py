@@ -124,6 +124,8 @@ def open_port(address: str, baud: int, dtr_rts: bool = True) -> Port:
     try:
         if address.lower().startswith("socket://"):
             return Socket(address)
+        if _PTY.fullmatch(os.path.realpath(address)):
+            baud = 9600  # It has no wire, and some systems refuse it an unusual rate.
         port = serial.serial_for_url(address, baud, timeout=0, exclusive=True, do_not_open=True)
         port.dtr = port.rts = dtr_rts
         port.open()
