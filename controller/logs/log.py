@@ -52,7 +52,7 @@ class Log:
 
     @property
     def has_rewards(self) -> bool:
-        return "reward" in self._layout.others
+        return bool(np.isfinite(self._optional("reward")).any())
 
     def _rows(self, steps: Array, period: float) -> Array:
         rows, names = np.zeros(len(steps), row_type(self.spec)), signal_names(self.spec)

@@ -150,6 +150,10 @@ def test_a_clock_that_jitters_or_is_coarser_than_a_step_loses_no_state(read):
         assert (log.step_seconds, log.rows["steps"].max()) == (pytest.approx(0.005, rel=0.01), 1)
 
 
+def test_an_empty_column_of_rewards_is_none(read):
+    assert not read(text(titles=[*TITLES, "reward"], values=[[*row, ""] for row in VALUES])).has_rewards
+
+
 def test_numbered_actions_rewards_and_endings(read):
     content = "state,action,reward,terminated\n0,1,,0\n1,0,-1,0\n2,,5,TRUE\n0,0,,0\n"
     rows = read(content, Spec("steps", 2, states=3)).rows
