@@ -46,7 +46,7 @@ def test_a_box_action_needs_no_levels_and_a_state_no_bounds():
 
 
 def test_only_a_known_simulation_or_a_plant_that_says_so_has_a_fixed_step():
-    tasks = ["gym:CartPole-v1", "gym:Pendulum-v1", "gym:Taxi-v4", "grid5", "examples/crane.py:Crane"]
+    tasks = ["gym:CartPole-v1", "gym:Pendulum-v1", "gym:FrozenLake-v1", "grid5", "examples/crane.py:Crane"]
     assert [PlantDevice(load_task(task), 0).step_seconds for task in tasks] == [0.02, 0.05, 0.01, 0.01, 0.05]
     echo = Echo(spaces.Discrete(2), spaces.Discrete(2))
     echo.dt = 0.5
