@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint reproduce learning bench platforms soak clean
+.PHONY: demo test lint reproduce learning lowest bench platforms soak clean
 
 demo: $(VENV)/.installed
 	$(BIN)/controller demo
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest -n 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -18,12 +18,17 @@ lint: $(VENV)/.dev
 reproduce: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.reproduce
 
-# The peers bring large dependencies, so they get an environment of their own.
+# The peers of these two bring large dependencies, so each has an environment of its own.
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.speed
 
-learning: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.learning
+learning: .venv-learning/.installed
+	.venv-learning/bin/python -m benchmarks.learning
+	.venv-learning/bin/python -m benchmarks.rigs
+
+# In a new environment that has each dependency at its lowest declared version.
+lowest: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.lowest_versions
 
 # Under Wine and QEMU. See docs/platforms.md for what it needs.
 platforms: $(VENV)/.installed
@@ -33,7 +38,7 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
 clean:
-	rm -rf $(VENV) .venv-bench .venv-platforms results
+	rm -rf $(VENV) .venv-* results
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
@@ -44,7 +49,7 @@ $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-.venv-bench/.installed: pyproject.toml
-	test -x .venv-bench/bin/pip || $(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --editable '.[bench]'
+.venv-%/.installed: pyproject.toml
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
 	touch $@
