@@ -42,7 +42,18 @@ def greedy_actions(learner):
 
 
 def test_every_learner_has_a_stored_checkpoint():
-    assert {Checkpoint.read(file).learner for file in DATA.glob("*/*.ckpt")} >= set(LEARNERS) - {"rig"}
+    assert {Checkpoint.read(file).learner for file in DATA.glob("*/*.ckpt")} >= set(LEARNERS)
+
+
+def test_the_stored_rig_learner_drives_as_it_did_and_goes_on_learning():
+    """It was stored with no workspace, as a best policy is, for size."""
+    learner, expected = load_learner(DATA / "version-2/rig-servo.ckpt"), DATA / "version-2/rig-servo.json"
+    states, drives = json.loads(expected.read_text()).values()
+    np.testing.assert_allclose([learner.greedy(state)[0] for state in states], drives, atol=1e-3)
+    weights = learner.memory.policy.weights.copy()
+    drive(learner, load_task("servo"), 300)
+    assert learner.memory.experience.counts.rows == 803 + 301
+    assert (learner.memory.policy.weights != weights).any()
 
 
 @pytest.mark.parametrize("name", sorted(EXPECTED))
