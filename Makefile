@@ -45,9 +45,10 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	touch $@
+$(VENV)/.dev: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $(VENV)/.installed $@
 
 .venv-%/.installed: pyproject.toml
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)

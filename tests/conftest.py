@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,11 @@ from hypothesis import settings
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup():
+    """What earlier tests and the compiler left is not searched for garbage again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

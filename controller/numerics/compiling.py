@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import signal
 import sys
@@ -12,6 +13,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
 from numba.core import caching, event
 from numba.extending import intrinsic
 
@@ -23,6 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Without numba's runtime (`_nrt`) there is no allocator: code that would allocate does not compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 _DIGEST_BYTES = hashlib.sha256().digest_size
+LONGEST_TURN = 120
+"""In seconds: how long to wait for another process that is compiling the same code, and may be stopped."""
 
 
 def compiled(function: F) -> F:
@@ -70,9 +74,16 @@ def entry_point(
     function = FunctionType(template.__code__, template.__globals__ | parts | fetching, template.__name__)
     function.__qualname__ = f"{template.__name__}_{digest.hexdigest()[:16]}"
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable, so it is compiled every time.
-        dispatcher._cache = _CheckedCache(function)
-    with _signals_between_passes():
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(
+            RuntimeError, OSError
+        ):  # No folder is writable, so it is compiled every time.
+            dispatcher._cache = _CheckedCache(function)
+            stack.enter_context(dispatcher._cache.turn())
+        stack.enter_context(_signals_between_passes())
+        if gc.isenabled():  # The compiler makes millions of objects that stay, and little garbage.
+            gc.disable()
+            stack.callback(gc.enable)
         run = dispatcher.compile((numba.intp, *map(numba.typeof, example)))
     bound = functools.partial(run, words.ctypes.data)
     vars(bound)["keeps_alive"] = memory, words
@@ -106,6 +117,10 @@ class _CheckedCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def turn(self) -> Any:
+        """A lock, so that of several processes one compiles and the rest load what it saves."""
+        return FileLock(Path(self._cache_path, f"{self._impl.filename_base}.lock")).acquire(LONGEST_TURN)
 
     def _guard_against_spurious_io_errors(self) -> Any:
         return contextlib.suppress(Exception)

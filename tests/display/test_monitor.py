@@ -82,7 +82,9 @@ def test_on_a_terminal_it_plots_the_published_signals_and_its_keys_steer_the_run
         ) as monitor,
     ):
         try:
-            sample = wait_until(lambda: (m := viewer.receive(0.1)) and "reward" in m[1] and m[1])
+            sample = wait_until(
+                lambda: (m := viewer.receive(0.1)) and m[0] == "signals" and "reward" in m[1] and m[1]
+            )
             wait_until(lambda: shows("Signals") and shows("p pause"))
             for keys, shown in (
                 ("s9\n", "not a number from -2 to 2"),

@@ -4,11 +4,14 @@ import ctypes
 import itertools
 import signal
 import tempfile
+import time
 
 import numba
 import pytest
+from filelock import FileLock
 from numba.core import caching, codegen
 
+from controller.numerics import compiling
 from controller.numerics.compiling import entry_point, fetch, on_compile
 from controller.numerics.memory import Reserve, columns
 
@@ -46,6 +49,16 @@ def test_an_empty_or_damaged_cache_file_is_compiled_again_and_mended(cache):
         (file,) = cache.rglob(f"*.{kind}")
         file.write_bytes(damage(file.read_bytes()))
         assert (build(), build()) == (True, False)
+
+
+def test_it_waits_for_another_that_compiles_the_same_code_but_not_for_ever(cache, monkeypatch):
+    build()
+    (lock,) = (file.with_suffix(".lock") for file in cache.rglob("*.nbi"))
+    monkeypatch.setattr(compiling, "LONGEST_TURN", 0.3)
+    with FileLock(lock):
+        began = time.monotonic()
+        build()
+    assert time.monotonic() - began >= 0.3
 
 
 def test_it_runs_uncached_where_nothing_is_writable(cache, monkeypatch):

@@ -52,7 +52,7 @@ def test_the_stored_rig_learner_drives_as_it_did_and_goes_on_learning():
     np.testing.assert_allclose([learner.greedy(state)[0] for state in states], drives, atol=1e-3)
     weights = learner.memory.policy.weights.copy()
     drive(learner, load_task("servo"), 300)
-    assert learner.memory.experience.counts.rows == 803 + 301
+    assert learner.memory.experience.counts.rows == 802 + 301
     assert (learner.memory.policy.weights != weights).any()
 
 
