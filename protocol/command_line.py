@@ -1,6 +1,7 @@
 """What the commands share: value types, the flags of a link, and how they end."""
 
 import argparse
+import gc
 import math
 import os
 import re
@@ -118,4 +119,5 @@ def run_command(name: str, command: Callable[[], int | None]) -> NoReturn:
         status = 1
     for number in stop_signals():  # Too late to stop anything, and it would only print a traceback.
         signal.signal(number, signal.SIG_IGN)
+    gc.freeze()  # Python's last search for garbage takes a tenth of a second once numba is loaded.
     sys.exit(status)

@@ -17,6 +17,8 @@ from controller.numerics.batch import LANES, store
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.rng import below
 
+LEAST_STEPS = 600
+"""Before any audit. A model of one transient can be wrong in ways that its own doubt does not show."""
 TRIES = 16
 """At finding a kept step that the baseline drove."""
 SURE = 3.0
@@ -27,7 +29,8 @@ PASSES = 4
 
 @inlined
 def is_due(e: Experience, policy: Policy) -> bool:
-    return bool(e.counts.baseline_rows and policy.style.authority >= 1.0 and policy.trust.passes < PASSES)
+    enough = e.counts.seen >= LEAST_STEPS * policy.style.stride
+    return bool(e.counts.baseline_rows and enough and policy.trust.passes < PASSES)
 
 
 @compiled

@@ -90,12 +90,12 @@ def weak_pid(rig):
 def taken_over():
     """The arrays of a learner that has started from a weak PID, and who drove each of its steps."""
     learner, plant = make_learner(Servo().spec, settings=HALF, seed=SEED), Servo()
-    steps = [step for n in range(2) for step in episode(learner, plant, SEED + n, baseline=weak_pid(plant))]
+    steps = [step for n in range(3) for step in episode(learner, plant, SEED + n, baseline=weak_pid(plant))]
     return learner.arrays(), [by_baseline for *_, by_baseline in steps]
 
 
 def test_a_baseline_drives_first_and_the_learner_takes_over(taken_over):
-    assert all(taken_over[1][:200]) and not any(taken_over[1][-200:])
+    assert all(taken_over[1][:600]) and not any(taken_over[1][-400:])
 
 
 @pytest.mark.parametrize("fault", ["runs at a limit", "does nothing"])
@@ -116,7 +116,7 @@ def test_a_policy_that_goes_wrong_hands_back(fault, taken_over):
 
 def test_it_does_not_take_over_from_a_baseline_that_taught_it_nothing():
     class Still(Servo):
-        setpoint_ranges = ((0.0, 1e-6),)
+        steps, setpoint_ranges = 800, ((0.0, 1e-6),)
 
     learner = make_learner(Servo().spec, settings=HALF | {"dither": 0}, seed=SEED)
     steps = episode(learner, Still(), SEED, baseline=lambda state: (0.0,))
