@@ -41,11 +41,11 @@ class _Episode:
     def add(self, rows: Array) -> None:
         if self.states < LONGEST:
             self.pieces.append(rows[: LONGEST - self.states].copy())
-        stepped = rows[rows["steps"] > 0]
-        self.by_baseline += (by_baseline := int(np.count_nonzero(stepped["flags"] & BY_BASELINE)))
-        self.by_learner += len(stepped) - by_baseline
+        stepped = rows["steps"] > 0
+        self.by_baseline += (by_baseline := int(np.count_nonzero(rows["flags"][stepped] & BY_BASELINE)))
+        self.by_learner += int(np.count_nonzero(stepped)) - by_baseline
         self.states, self.flags = self.states + len(rows), self.flags | np.bitwise_or.reduce(rows["flags"])
-        self.total += float(stepped["reward"].sum(dtype=float))
+        self.total += float(rows["reward"][stepped].sum(dtype=float))
 
     @property
     def driver(self) -> str:

@@ -104,6 +104,8 @@ def run_whose_plant_died(kind, folder, plant, *words):
     with start_run(link, *SARSA, "--checkpoint", folder / "saved", *words).wait_for("waiting") as learning:
         with start_plant(plant, listens, "--watchdog=2s").wait_for("moving"):
             pass
+        if kind == "serial":  # The terminal that it points to may go to a test that runs beside this one.
+            os.unlink(link)
         yield learning, listens
 
 
