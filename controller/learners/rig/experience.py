@@ -73,7 +73,7 @@ def _note_baseline(counts: Any, reward: float) -> None:
     counts.baseline_running += (reward - counts.baseline_running) * max(
         1 / counts.baseline_rows, RUNNING_RATE
     )
-    worst = counts.baseline_worst if counts.baseline_rows > 1 else reward
+    worst = counts.baseline_worst if counts.baseline_rows * RUNNING_RATE > 1 else counts.baseline_running
     counts.baseline_worst = min(worst, counts.baseline_running)
 
 
