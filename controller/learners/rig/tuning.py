@@ -44,7 +44,7 @@ class Tuning(NamedTuple):
     """While the model is new, that price starts this many times further from a declared limit, ..."""
     margin_steps: float = 700.0
     """... for about this many steps."""
-    straying_price: float = 0.06
+    straying_price: float = 0.2
     """For each squared spread that a reading is from the usual, if only failures tell states apart."""
     crash_price: float = 10.0
     """For passing a limit, which ends the rollout."""
