@@ -7,6 +7,8 @@ import argparse
 import importlib
 import sys
 
+from controller.display.compiling import CompileProgress
+from controller.numerics.compile_progress import on_compile
 from protocol.command_line import run_command
 
 COMMANDS = {
@@ -53,4 +55,5 @@ def dispatch(args: argparse.Namespace) -> int | None:
 
 def main() -> None:
     args = parse(sys.argv[1:])
-    run_command("controller", lambda: dispatch(args))
+    with on_compile(CompileProgress()):
+        run_command("controller", lambda: dispatch(args))

@@ -128,7 +128,6 @@ def main(args: argparse.Namespace) -> None:
 def _learn(log: Log, step_seconds: float | None, args: argparse.Namespace) -> Summary:
     from controller.logs.learning import learn_from
     from controller.metrics.signals import predictions
-    from controller.numerics.compiling import on_compile
     from controller.runtime.reward import HostReward
     from controller.storage.checkpoint import save_learner
     from controller.storage.locations import claim
@@ -138,10 +137,7 @@ def _learn(log: Log, step_seconds: float | None, args: argparse.Namespace) -> Su
     if not args.learner:
         say("chose {}, since {}".format(*default_learner(log.spec)))
     reward = HostReward(args.reward) if args.reward else None
-    with (
-        claim(args.checkpoint) if args.checkpoint else contextlib.nullcontext(),
-        on_compile(lambda: say("compiling the learner; this is done once, and takes some seconds")),
-    ):
+    with claim(args.checkpoint) if args.checkpoint else contextlib.nullcontext():
         learner, history, summary, _ = learn_from(
             log, step_seconds, args.learner, dict(args.set), args.seed, reward
         )

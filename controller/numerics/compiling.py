@@ -1,4 +1,4 @@
-"""How code is compiled. Every use of numba's private options is here."""
+"""How code is compiled, and cached. Every use of numba's private options is here, or in `linking`."""
 
 import contextlib
 import functools
@@ -15,15 +15,21 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from numba.core import caching, event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
-from controller.numerics import nests
+from controller.numerics import compile_progress, linking, nests
 from protocol.command_line import stop_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime (`_nrt`) there is no allocator: code that would allocate does not compile.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"contract"},
+    "pipeline_class": linking.Pipeline,
+}
 _DIGEST_BYTES = hashlib.sha256().digest_size
 LONGEST_TURN = 120
 """In seconds: how long to wait for another process that is compiling the same code, and may be stopped."""
@@ -39,11 +45,8 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
-def merged(function: F) -> F:
-    """As `compiled`, for a large function with one caller.
-
-    numba optimises a function again within each one above it, so pasting it in saves seconds of compiling.
-    """
+def view(function: F) -> F:
+    """As `compiled`, for one that returns part of an array. With no allocator, it has to be pasted in."""
     return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True, inline="always")(function))
 
 
@@ -64,7 +67,7 @@ def entry_point(
     kind, words = nests.lay_out(memory)
     # numba names a cache file after the function, and checks only that function's own source file.
     digest = hashlib.sha256(repr([kind, *(part.py_func.__qualname__ for part in parts.values())]).encode())
-    for source in sorted(_source_files([template, *parts.values()], set())):
+    for source in sorted(_source_files([template, entry_point, *parts.values()], set())):
         digest.update(Path(source).read_bytes())
 
     def load(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -81,6 +84,7 @@ def entry_point(
             dispatcher._cache = _CheckedCache(function)
             stack.enter_context(dispatcher._cache.turn())
         stack.enter_context(_signals_between_passes())
+        stack.enter_context(event.install_listener("numba:compile", _Progress(function)))
         if gc.isenabled():  # The compiler makes millions of objects that stay, and little garbage.
             gc.disable()
             stack.callback(gc.enable)
@@ -110,8 +114,19 @@ class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
             return {}
 
 
+class _WithUnits(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    def reduce(self, result: Any) -> Any:
+        return result.library.units, super().reduce(result)
+
+    def rebuild(self, context: Any, stored: Any) -> Any:
+        linking.load_units(context.codegen(), stored[0])
+        return super().rebuild(context, stored[1])
+
+
 class _CheckedCache(caching.FunctionCache):  # type: ignore[misc]
     """A cache whose faults cost only the time to compile again."""
+
+    _impl_class = _WithUnits
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -164,11 +179,36 @@ def _signals_between_passes() -> Iterator[None]:
     listener.on_start(None)
 
 
-@contextlib.contextmanager
-def on_compile(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once, as soon as anything has to be compiled and not just loaded."""
-    with event.install_listener("numba:compile", _AtStart([announce])):
-        yield
+class _Progress(event.Listener):  # type: ignore[misc]
+    """Counts the functions that are compiled, out of those that the entry point names, however deep."""
+
+    def __init__(self, entry: FunctionType) -> None:
+        self._entry, self._left, self._total = entry, set[Any](), 0
+
+    def on_start(self, _: Any) -> None:
+        if not self._total:
+            self._find(self._entry)
+            self._total = len(self._left)
+            self._tell()
+
+    def on_end(self, ended: Any) -> None:
+        if (function := ended.data["dispatcher"].py_func) is self._entry:
+            self._left.clear()
+        self._left.discard(function)
+        self._tell()
+
+    def _find(self, function: Any) -> None:
+        self._left.add(function)
+        names = function.__code__.co_names
+        named = [function.__globals__.get(name) for name in names]
+        modules = [vars(thing) for thing in named if isinstance(thing, ModuleType)]
+        for callee in filter(is_jitted, named + [module.get(name) for module in modules for name in names]):
+            if not callee.overloads and callee.py_func not in self._left:
+                self._find(callee.py_func)
+
+    def _tell(self) -> None:
+        for listener in compile_progress.listeners:
+            listener(1 - len(self._left) / self._total)
 
 
 def _source_files(things: list[Any], seen: set[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -160,11 +160,8 @@ def gather(builder: Any, data: Any, at: Any, offsets: Any) -> Any:
 
 
 def _define_operator(symbol: Any, name: str) -> None:
-    apply = _instruction(_LANES, _LANES, _LANES)(lambda builder, a, b: getattr(builder, name)(a, b))
-    options = {"_nrt": False, "forceinline": True}
-    overload(symbol, jit_options=options)(
-        lambda a, b: (lambda a, b: apply(a, b)) if a == b == _LANES else None
-    )
+    type_callable(symbol)(lambda _: lambda a, b: _LANES if a == b == _LANES else None)
+    lower_builtin(symbol, _LanesType, _LanesType)(lambda _, builder, __, pair: getattr(builder, name)(*pair))
 
 
 _define_operator(operator.add, "fadd")

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from controller.runtime.children import spawn
+from controller.children import spawn
 from protocol.command_line import run_command
 from protocol.errors import TickwiseError
 

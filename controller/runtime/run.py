@@ -12,7 +12,6 @@ from time import perf_counter as clock
 from controller.metrics.signals import predictions
 from controller.metrics.summary import Summary, counters, given, identity, summarise
 from controller.metrics.tally import Tally
-from controller.numerics.compiling import on_compile
 from controller.runtime.agent import Advice, make_agent
 from controller.runtime.baseline import Baseline, advice_for
 from controller.runtime.judge import standing
@@ -78,13 +77,10 @@ class Run:
             reward = HostReward(o.reward) if o.reward else None
             saved, resumes = open_source(o, self._stack, self.say)
             connection, hello = self._connect(lease)
-            with on_compile(
-                lambda: self.say("compiling the learner; this is done once, and takes some seconds")
-            ):
-                if saved:
-                    start = go_on(o, hello, reward, self.say, saved, resumes)
-                else:
-                    start = begin_anew(o, hello, reward, self.say)
+            if saved:
+                start = go_on(o, hello, reward, self.say, saved, resumes)
+            else:
+                start = begin_anew(o, hello, reward, self.say)
             del saved  # It holds the whole file.
             advice = advice_for(start.learner, baseline, hello.step_seconds)
             stop, path = self._stop_on_signals(), save_path(o, start.history.plant_name, self._stack)

@@ -11,13 +11,15 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from controller.children import exit_with_parent
+from controller.display.compiling import CompileProgress
 from controller.learners import make_learner
 from controller.metrics.signals import Signals, predictions
 from controller.metrics.summary import Summary, counters, given, summarise
 from controller.metrics.tally import Tally
+from controller.numerics import compile_progress
 from controller.runtime.agent import Agent, make_agent
 from controller.runtime.baseline import Baseline, advice_for
-from controller.runtime.children import exit_with_parent
 from controller.runtime.journal import Journal
 from controller.runtime.loop import ControlLoop
 from controller.runtime.options import check_episode_limit
@@ -154,6 +156,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # What a user's plant prints must not land among the results.
     exit_with_parent()
+    compile_progress.listeners.append(CompileProgress())
 
 
 def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Generator[Summary, None, None]:

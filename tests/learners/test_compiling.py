@@ -12,7 +12,8 @@ from filelock import FileLock
 from numba.core import caching, codegen
 
 from controller.numerics import compiling
-from controller.numerics.compiling import entry_point, fetch, on_compile
+from controller.numerics.compile_progress import on_compile
+from controller.numerics.compiling import entry_point, fetch
 from controller.numerics.memory import Reserve, columns
 
 
@@ -25,7 +26,7 @@ def count(address, by):
 def build():
     """Whether it had to compile."""
     compiled = []
-    with on_compile(lambda: compiled.append(True)):
+    with on_compile(compiled.append):
         run = entry_point(count, {}, (Reserve(1).record(columns(so_far=int)),), (0,))
     assert (run(2), run(3)) == (2, 5)
     return bool(compiled)

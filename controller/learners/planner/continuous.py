@@ -20,7 +20,7 @@ from controller.learners.planner.outcomes import (
 )
 from controller.learners.planner.rollout import rollout
 from controller.learners.planner.values import OPTIMISTIC, newest_box, score
-from controller.numerics.compiling import inlined, merged
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array
 from controller.numerics.rng import uniform
 
@@ -30,13 +30,13 @@ def _score(p: Parameters, policy: Policy, table: int, values: Array) -> int:
     return score(policy.values, p.lattice, table, policy.dynamics.scratch.outcomes, policy.scratch, 0, values)
 
 
-@merged
+@compiled
 def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None:
     predict(policy.dynamics, state)
     _score(p, policy, policy.values.greedy.acting, values)
 
 
-@merged
+@compiled
 def add_optimism(p: Parameters, policy: Policy, state: Array, values: Array, unit: float) -> None:
     """Follow the optimistic table, but first try any action that the model has seen too little of."""
     if policy.exploring.now and p.curiosity > 0.0:
@@ -46,7 +46,7 @@ def add_optimism(p: Parameters, policy: Policy, state: Array, values: Array, uni
                 values[action] = top + abs(top) + unit
 
 
-@merged
+@compiled
 def predict_state(p: Parameters, policy: Policy, state: Array, action: int) -> None:
     d = policy.dynamics
     predict(d, state)
@@ -55,7 +55,7 @@ def predict_state(p: Parameters, policy: Policy, state: Array, action: int) -> N
     stop_at_walls(d, state)
 
 
-@merged
+@compiled
 def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
     """What an action could gain at best, times how new the place is that it leads to."""
     for action in range(len(values)):
@@ -109,7 +109,7 @@ def _settles_doubt(m: Memory, t: Transition) -> bool:
     return True
 
 
-@merged
+@compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
     """Keep the step. The rest is left to `plan`."""
     e, w, row = m.experience, m.workspace, row_for_step(m)
@@ -145,7 +145,7 @@ def _clear(m: Memory) -> None:
     w.progress.cleared, w.progress.counted = end, 0
 
 
-@merged
+@compiled
 def plan(m: Memory, ex: Explorer) -> None:
     """After a new layout, clear and refill the tables. Otherwise fit, replay and roll out in turn."""
     tuning, w, kept = m.parameters.tuning, m.workspace, m.experience.counts.kept

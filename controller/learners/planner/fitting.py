@@ -25,7 +25,7 @@ from controller.learners.planner.walls import (
     publish_walls,
 )
 from controller.numerics import dictionary as ald
-from controller.numerics.compiling import compiled, inlined, merged
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.rng import below
@@ -105,7 +105,7 @@ def _has_room(f: Fit, kind: int, action: int) -> bool:
     return bool(f.dictionary.sizes[_group(kind, action)] < f.parameters[kind])
 
 
-@merged
+@compiled
 def _pick(m: Memory, f: Fit, row: int) -> None:
     """Offer a step to the dictionary."""
     x, phi, action = f.scratch.x, f.scratch.phi, m.experience.steps[row].action
@@ -146,7 +146,7 @@ def predict_step(m: Memory, row: int) -> float:
     return surprise
 
 
-@merged
+@compiled
 def _sum(m: Memory, f: Fit, row: int, features: int) -> None:
     """Add a step to the regression. One that surprises the model, such as a knock, counts for less."""
     tuning, e, d, step = m.parameters.tuning, m.experience, m.policy.dynamics, m.experience.steps[row]
@@ -169,7 +169,7 @@ def _sum(m: Memory, f: Fit, row: int, features: int) -> None:
     )
 
 
-@merged
+@compiled
 def _publish(m: Memory, f: Fit) -> None:
     d, source, r = m.policy.dynamics, f.dictionary, f.regression
     d.used.points, d.used.tiles = source.used.points, source.used.tiles
@@ -191,7 +191,7 @@ def _publish(m: Memory, f: Fit) -> None:
     f.round.outdated = 0
 
 
-@merged
+@compiled
 def advance(m: Memory, budget: int) -> None:
     """Carry the round on for about `budget` nanoseconds, by a count of its arithmetic."""
     tuning, f = m.parameters.tuning, m.workspace.fit

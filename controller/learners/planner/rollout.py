@@ -9,7 +9,7 @@ from controller.learners.planner.lattice import CORNER
 from controller.learners.planner.optimism import is_exploring, reward_bonus
 from controller.learners.planner.outcomes import broad_novelty, expect, fine_novelty
 from controller.learners.planner.values import OPTIMISTIC, finish_rollout, newest_box, score, teach, worth
-from controller.numerics.compiling import inlined, merged
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Reserve, columns
 from controller.numerics.rng import below, uniform
 from controller.numerics.simd import WIDTH, load, store
@@ -91,7 +91,7 @@ def _arrive(m: Memory, table: int, state: Array, past: float) -> tuple[float, fl
     return reward, going
 
 
-@merged
+@compiled
 def _play(m: Memory, table: int) -> tuple[int, float]:
     """Hold a random action for a while, then mostly follow the table. Return the length and what is ahead."""
     tuning, path, rng = m.parameters.tuning, m.workspace.scratch, m.workspace.rng
@@ -117,7 +117,7 @@ def _play(m: Memory, table: int) -> tuple[int, float]:
         length += 1
 
 
-@merged
+@compiled
 def rollout(m: Memory) -> None:
     """Learn the λ-return (Sutton and Barto 2018, section 12.1) of each step, from the last one back.
 

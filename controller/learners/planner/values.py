@@ -19,7 +19,7 @@ from controller.learners.planner.lattice import (
     read,
     squared_weights,
 )
-from controller.numerics.compiling import compiled, inlined, merged
+from controller.numerics.compiling import compiled, inlined, view
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH
 from protocol.spec import Spec
@@ -52,7 +52,7 @@ def make_values(reserve: Reserve, spec: Spec, lattice: Lattice) -> Values:
     )
 
 
-@merged
+@view
 def newest_box(m: Any) -> Array:
     """That of the tables in training, and of the outcomes."""
     box: Array = m.policy.values.boxes[OPTIMISTIC]

@@ -9,7 +9,7 @@ from controller.learners.rig.layout import WINDOW
 from controller.learners.rig.policy import Policy
 from controller.learners.rig.workspace import Parameters, Workspace
 from controller.numerics.batch import combine, store
-from controller.numerics.compiling import fetch, merged
+from controller.numerics.compiling import compiled, fetch
 
 OBSERVE, CHOOSE, PLAN, PREDICT = range(4)
 ASIDE = 4
@@ -17,7 +17,7 @@ ASIDE = 4
 _IN_FLIGHT_ROWS = 64  # Those at the inbox's old end may have been written over by drives in flight.
 
 
-@merged
+@compiled
 def _keep_inbox(
     p: Parameters, e: Experience, policy: Policy, w: Workspace, live: Live, held_back: int
 ) -> None:
@@ -34,7 +34,7 @@ def _keep_inbox(
         scaling.pace_exploring(p, e.counts, policy.style)
 
 
-@merged
+@compiled
 def _predict(p: Parameters, w: Workspace, live: Live) -> None:
     """Write to `live.state` what the model expects of the newest row, from the history a step before it."""
     d, newest, x = w.dynamics, live.progress.written - 1, w.scratch.dx

@@ -16,7 +16,7 @@ from controller.learners.rig.policy import Policy
 from controller.learners.rig.rollouts import HORIZON
 from controller.learners.rig.workspace import Parameters, Workspace
 from controller.numerics.batch import LANES, copy, load, store, total
-from controller.numerics.compiling import merged
+from controller.numerics.compiling import compiled
 from controller.numerics.rng import below
 
 UPDATES, TRIAL_LENGTH = 16, 3
@@ -32,7 +32,7 @@ AFTER_PROBATION = 32
 """The policy waits while a change is judged, and then for this many more updates."""
 
 
-@merged
+@compiled
 def _begin(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
     s, r = w.schedule, w.rollouts
     if s.job == CANDIDATE:
@@ -52,7 +52,7 @@ def _begin(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
             r.offsets[i, lane] = 2 * below(w.rng, 2) - 1
 
 
-@merged
+@compiled
 def _play(p: Parameters, e: Experience, policy: Policy, w: Workspace, lag: int) -> None:
     s, r = w.schedule, w.rollouts
     weights, scales = w.actor.weights if s.job < CANDIDATE else w.candidate, w.scales
@@ -72,7 +72,7 @@ def _play(p: Parameters, e: Experience, policy: Policy, w: Workspace, lag: int) 
             audit.follow(p, e, w, step)
 
 
-@merged
+@compiled
 def _judge(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
     """After a job that only plays."""
     s, stride = w.schedule, w.dynamics.shape.stride
@@ -90,7 +90,7 @@ def _judge(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
         audit.conclude(policy, w)
 
 
-@merged
+@compiled
 def _pull_back(p: Parameters, w: Workspace, lag: int) -> None:
     r, k, last = w.rollouts, p.tuning, 2 * HORIZON - 1 - w.schedule.step
     if last == HORIZON - 1:
@@ -102,7 +102,7 @@ def _pull_back(p: Parameters, w: Workspace, lag: int) -> None:
         gradients.teach_critic(r, step, w.critic, k, w.scratch)
 
 
-@merged
+@compiled
 def _update(p: Parameters, e: Experience, w: Workspace) -> None:
     s, k, c, stride = w.schedule, p.tuning, w.scratch, w.dynamics.shape.stride
     rate = max(k.policy_rate / (1 + e.counts.seen / stride / k.rate_halving), k.least_policy_rate)
@@ -121,7 +121,7 @@ def _update(p: Parameters, e: Experience, w: Workspace) -> None:
         )  # fmt: skip
 
 
-@merged
+@compiled
 def work(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
     """One slice."""
     s, stride = w.schedule, w.dynamics.shape.stride

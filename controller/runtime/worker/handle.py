@@ -9,9 +9,9 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from controller.children import spawn
 from controller.metrics.policy_maps import TRAIL_ROWS
 from controller.metrics.tally import Tally
-from controller.runtime.children import spawn
 from controller.runtime.journal import state_rows
 from controller.runtime.worker.shared import Layout, Shared, scratch_file
 from protocol.errors import TickwiseError

@@ -1,0 +1,25 @@
+"""The wait for the compiler, on standard error."""
+
+import sys
+
+from protocol.command_line import say
+
+_WHAT = "compiling the learner, which is done once"
+_BAR, _PLAIN_LINES = 20, 4
+
+
+class CompileProgress:
+    """A bar on a terminal, and else a few plain lines."""
+
+    def __init__(self) -> None:
+        self._shown = -1
+
+    def __call__(self, share: float) -> None:
+        on_terminal = sys.stderr.isatty()
+        marks = int(share * (_BAR if on_terminal else _PLAIN_LINES))
+        if marks != self._shown and on_terminal:
+            line = f"\r{_WHAT} [{'#' * marks:<{_BAR}}] {share:4.0%}"
+            print(line, end="\n" * (share == 1), file=sys.stderr, flush=True)
+        elif marks != self._shown:
+            say(f"{_WHAT}: {share:.0%}")
+        self._shown = marks
