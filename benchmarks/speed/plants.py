@@ -6,10 +6,14 @@ from controller import Spec, make_learner
 
 
 class Wander:
-    """A noisy point in a cube, pushed along one axis by each action, and paid for staying near the middle."""
+    """A noisy point in a cube that is paid for staying near the middle.
 
-    def __init__(self, dimensions):
-        self.spec = Spec("wander", 4, (-1,) * dimensions, (1,) * dimensions, discount=0.95)
+    Each action is a push of its own, along one axis. With `drives`, each drive pushes along one.
+    """
+
+    def __init__(self, dimensions, actions=4, drives=0):
+        box = (-1,) * dimensions, (1,) * dimensions
+        self.spec = Spec("wander", 0 if drives else actions, *box, discount=0.95, drives=((-1, 1),) * drives)
         self.random = random.Random(0)
 
     def reset(self, *, seed=None):
@@ -17,7 +21,12 @@ class Wander:
         return tuple(self.state), {}
 
     def step(self, action):
-        self.state[action // 2] += 0.1 if action % 2 else -0.1
+        if self.spec.drives:
+            for number, drive in enumerate(action):
+                self.state[number % len(self.state)] += 0.1 * drive
+        else:
+            weakness, axis = divmod(action // 2, len(self.state))
+            self.state[axis] += (0.1 if action % 2 else -0.1) / (1 + weakness)
         self.state = [max(-1, min(x + self.random.gauss(0, 0.02), 1)) for x in self.state]
         self.steps += 1
         return tuple(self.state), -sum(x * x for x in self.state), False, self.steps == 50, {}

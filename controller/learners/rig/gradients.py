@@ -35,8 +35,6 @@ from controller.numerics.batch import (
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array
 
-SLOPE_RATE = 1e-3
-"""At which the usual size of a gradient follows each step's."""
 CRITIC_EVERY = 4
 """The critic learns from one step in this many, since neighbouring steps are much alike."""
 
@@ -102,12 +100,11 @@ def _shrink(dtape: Array, t: int, factor: Batch) -> None:
 
 @inlined
 def _tame(r: Rollouts, t: int, plant: Layout, k: Any) -> None:
-    """Cut back each rollout whose gradient at the drives is far steeper than is usual."""
-    slope, most = splat(0.0), max(k.steepest, k.steepest_ratio * r.gauge.slope)
+    """Cut back each rollout whose gradient at the drives is too steep to be trusted."""
+    slope = splat(k.steepest)
     for i in range(len(plant.drives)):
         slope = maximum(abs(load(r.dtape, t, plant.applied + i)), slope)
-    r.gauge.slope += SLOPE_RATE * (total(minimum(slope, most)) / LANES - r.gauge.slope)
-    _shrink(r.dtape, t, most / maximum(slope, most))
+    _shrink(r.dtape, t, k.steepest / slope)
 
 
 @compiled

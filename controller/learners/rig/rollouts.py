@@ -44,7 +44,6 @@ GAUGE = columns(
     centre="f4",  # The mean of the imagined rewards.
     unit="f4",  # Their deviation, or what an ending is worth a step if it is more.
     authority="f4",  # The policy's, as this batch of rollouts began.
-    slope=float,  # The usual size of the gradient at a drive.
     batches=int,  # How many the rewards were measured over.
 )
 

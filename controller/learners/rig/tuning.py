@@ -83,9 +83,7 @@ class Tuning(NamedTuple):
     critic_lambda: float = 0.8
     """λ of the critic's returns, for each step that it learns from."""
     steepest: float = 3.0
-    """So that no chaotic rollout outweighs the rest, a gradient at a drive is cut to this, ..."""
-    steepest_ratio: float = 4.0
-    """... or to this many times the usual one if that is more."""
+    """A gradient at a drive is cut to this. Where a drive is stronger, the policy looks less far ahead."""
     ending_share: float = 0.25
     """Of the steps that the outcome network learns from, how many are endings."""
     least_reach: float = 0.2
