@@ -63,13 +63,15 @@ def coordinates(spec: Spec) -> int:
     return spec.dimensions + len(spec.wraps)
 
 
-def make_dictionary(reserve: Reserve, width: int, groups: int, capacity: int, threshold: float) -> Dictionary:
+def make_dictionary(
+    reserve: Reserve, width: int, groups: int, capacity: int, threshold: float, largest_group: int = 0
+) -> Dictionary:
     """Room for `capacity` points of `width` coordinates, however they fall among the groups."""
-    own = -(-capacity // WIDTH)
+    own, largest = -(-capacity // WIDTH), -(-(largest_group or capacity) // WIDTH)
     tiles = own + groups - 1
     return Dictionary(
         points=reserve.array((tiles, width, WIDTH), _FAR),
-        inverse=reserve.array((own * (own + 1) // 2 + groups - 1) * TILE),
+        inverse=reserve.array((own * (largest + 1) // 2 + groups - 1) * TILE),
         first_block=reserve.array(tiles, dtype=np.int64),
         members=reserve.array((groups, own), dtype=np.int64),
         sizes=reserve.array(groups, dtype=np.int64),

@@ -9,6 +9,7 @@ from controller.learners.model import regression
 from controller.learners.planner import lattice
 from controller.learners.planner.dynamics import predict
 from controller.learners.planner.tuning import Tuning
+from controller.numerics.compiling import entry_point, fetch
 from controller.numerics.memory import Reserve
 from protocol.spec import Spec
 from sim_plant.tasks.mountain_car import LEFT, MountainCar
@@ -66,18 +67,23 @@ def test_it_learns_each_dimensions_noise_and_shrugs_off_knocks():
     assert learner.memory.policy.dynamics.noise[1] == pytest.approx(0.02, rel=0.1)
 
 
-def test_rows_solve_the_ridge_regression():
-    rng, r = np.random.default_rng(0), regression.make_regression(Reserve(1), 24, 1)
-    phi, y = rng.normal(size=(100, 24)), rng.normal(size=100)
-    r.kinds[:], r.ridges[0] = np.repeat([0, 1, 2], 8), (0.1, 1, 10)
-    solve_row = numba.njit(lambda r, row: regression.solve_row(r, 0, row))
-    include = numba.njit(lambda r, row, target: regression.include(r, 24, row, target, 1.0))
-    for row, target in zip(phi, y, strict=True):
-        include(r, row, np.array([target]))
-    for row in range(24):
-        solve_row(r, row)
+def solve(address):
+    r, phi, blocks, y = fetch(address)
+    for sample in range(len(y)):
+        regression.include(r, phi.shape[1], blocks[sample], phi[sample], y[sample], 1.0)
+    for row in range(phi.shape[1]):
+        regression.solve_row(r, 0, row)
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_rows_solve_the_ridge_regression_with_or_without_blocks(count):
+    rng, kinds = np.random.default_rng(0), np.repeat([0, 1, 2], 24)
+    r = regression.make_regression(Reserve(1), kinds, 1, (0.1, 1, 10), blocks=(count, 16 * bool(count)))
+    phi, blocks, y = rng.normal(size=(200, 72)), rng.integers(count or 1, size=200), rng.normal(size=(200, 1))
+    entry_point(solve, {}, (r, phi, blocks, y), ())()
+    phi[:, : 16 * count] *= np.arange(16 * count) // 16 == blocks[:, None]
     inverse = np.linalg.inv(phi.T @ phi + np.diag(r.ridges[0, r.kinds]))
-    np.testing.assert_allclose(r.weights[0], inverse @ phi.T @ y, atol=1e-12)
+    np.testing.assert_allclose(r.weights[0], inverse @ phi.T @ y[:, 0], atol=1e-12)
     np.testing.assert_allclose(r.diagonal, inverse.diagonal(), atol=1e-12)
 
 

@@ -2,6 +2,9 @@
 
 Each output has its own noise, and its own prior variance for each kind of feature. They are moved
 towards the most likely ones after each solve (MacKay, "Bayesian interpolation", 1992).
+
+The first features may fall into blocks, of which a sample has only one. The Gram matrix is then zero between
+blocks, and so is its factor. Neither keeps those zeros, so time and memory are linear in the count of blocks.
 """
 
 import math
@@ -18,8 +21,18 @@ from controller.numerics.simd import WIDTH, fma, load, splat, store, total
 _LEAST_RIDGE, _MOST_RIDGE = 1e-7, 1e4
 
 
+class Envelope(NamedTuple):
+    """The part of a lower triangle that is kept. Its rows are padded to whole tiles."""
+
+    firsts: Array  # [row] its first column
+    origins: Array  # [row] where its column 0 would be
+    block: int  # How many features are in a block, ...
+    shared: int  # ... and the first that is in none.
+
+
 class Regression(NamedTuple):
-    gram: Array  # ΦᵀΦ, as a lower triangle of padded rows
+    parameters: Envelope
+    gram: Array  # ΦᵀΦ
     moments: Array  # [output, feature] Φᵀy
     squares: Array  # [output] yᵀy, then the count of samples
     kinds: Array  # [feature]
@@ -33,20 +46,30 @@ class Regression(NamedTuple):
 
 def make_regression(
     reserve: Reserve,
-    features: int,
+    kinds: Array,
     outputs: int,
     ridges: Sequence[float] = (1e-4, 1e-2, 1e-3),
     hyperprior: tuple[float, float] = (0.0, 0.0),
+    blocks: tuple[int, int] = (0, 0),
 ) -> Regression:
-    """`ridges` has one to start from for each kind of feature. `features` is a count of whole tiles."""
-    triangle = row_start.py_func(features)  # type: ignore[attr-defined]
+    """`kinds` has each feature's, and `ridges` one to start from for each kind.
+
+    `blocks` is their count and their size. That size, and the count of features, are whole tiles.
+    """
+    features, (count, block) = len(kinds), blocks
+    rows = np.arange(features + 1)
+    firsts = np.where(rows < count * block, rows - rows % max(block, 1), 0)
+    lengths = (rows // WIDTH + 1) * WIDTH - firsts
+    starts = lengths.cumsum() - lengths
+    tables = (reserve.array(features + 1, table, np.int64) for table in (firsts, starts - firsts))
     return Regression(
-        gram=reserve.array(triangle),
+        parameters=Envelope(next(tables), next(tables), block, count * block),
+        gram=reserve.array(int(starts[-1])),
         moments=reserve.array((outputs, features)),
         squares=reserve.array(outputs + 1),
-        kinds=reserve.array(features, 0, np.int64),
+        kinds=reserve.array(features, kinds, np.int64),
         ridges=reserve.array((outputs, len(ridges)), ridges),
-        inverse=reserve.array(triangle),
+        inverse=reserve.array(int(starts[-1])),
         diagonal=reserve.array(features),
         weights=reserve.array((outputs, features)),
         noise=reserve.array(outputs),
@@ -55,40 +78,46 @@ def make_regression(
 
 
 @inlined
-def row_start(row: int) -> int:
-    """Rows are padded to whole tiles."""
-    tile = row >> 3
-    return (tile * (tile + 1) * 4 + (row & 7) * (tile + 1)) * WIDTH
+def row_start(r: Regression, row: int) -> int:
+    return int(r.parameters.origins[row] + r.parameters.firsts[row])
 
 
 @inlined
-def _add(target: Array, at: int, source: Array, start: int, count: int, factor: float) -> None:
-    for i in range(0, count, WIDTH):
-        store(target, at + i, fma(load(source, start + i), splat(factor), load(target, at + i)))
+def _add(target: Array, at: int, source: Array, origin: int, first: int, end: int, factor: float) -> None:
+    """Over the columns from `first` up to `end`, of rows whose column 0 is at `at` and at `origin`."""
+    for i in range(first, end, WIDTH):
+        store(target, at + i, fma(load(source, origin + i), splat(factor), load(target, at + i)))
 
 
 @inlined
-def _dot(a: Array, at: int, b: Array, start: int, count: int) -> float:
+def _dot(a: Array, at: int, b: Array, origin: int, first: int, end: int) -> float:
     value = splat(0.0)
-    for i in range(0, count, WIDTH):
-        value = fma(load(a, at + i), load(b, start + i), value)
+    for i in range(first, end, WIDTH):
+        value = fma(load(a, at + i), load(b, origin + i), value)
     return float(total(value))
 
 
 @inlined
 def forget(r: Regression, features: int) -> None:
-    r.gram[: row_start(features)] = 0.0
+    r.gram[: row_start(r, features)] = 0.0
     r.moments[:] = 0.0
     r.squares[:] = 0.0
 
 
-@inlined
-def include(r: Regression, features: int, phi: Array, targets: Array, weight: float) -> None:
-    for row in range(features):
+@compiled
+def include(r: Regression, features: int, block: int, phi: Array, targets: Array, weight: float) -> None:
+    """Add a sample of that `block`. What `phi` holds in the others is not read."""
+    origins, shared, first = r.parameters.origins, r.parameters.shared, block * r.parameters.block
+    end = first + r.parameters.block
+    for row in range(first, end):
+        _add(r.gram, origins[row], phi, 0, first, row + 1, weight * phi[row])
+    for row in range(shared, features):
         if phi[row] != 0.0:
-            _add(r.gram, row_start(row), phi, 0, row + 1, weight * phi[row])
+            _add(r.gram, origins[row], phi, 0, first, end, weight * phi[row])
+            _add(r.gram, origins[row], phi, 0, shared, row + 1, weight * phi[row])
     for output in range(len(targets)):
-        _add(r.moments, output * len(phi), phi, 0, features, weight * targets[output])
+        _add(r.moments, output * len(phi), phi, 0, first, end, weight * targets[output])
+        _add(r.moments, output * len(phi), phi, 0, shared, features, weight * targets[output])
         r.squares[output] += weight * targets[output] ** 2
     r.squares[-1] += weight
 
@@ -96,23 +125,24 @@ def include(r: Regression, features: int, phi: Array, targets: Array, weight: fl
 @compiled
 def solve_row(r: Regression, output: int, row: int) -> None:
     """Border L⁻¹ with its next row, and bring the weights and the diagonal up to date with it."""
-    at, ridge, features = row_start(row), r.ridges[output, r.kinds[row]], len(r.diagonal)
+    firsts, origins, features = r.parameters.firsts, r.parameters.origins, len(r.diagonal)
+    at, first, ridge = origins[row], firsts[row], r.ridges[output, r.kinds[row]]
     if row == 0:
         r.diagonal[:] = 0.0
         r.weights[output, :] = 0.0
-    r.inverse[at : row_start(row + 1)] = 0.0
+    r.inverse[at + first : row_start(r, row + 1)] = 0.0
     pivot = r.gram[at + row] + ridge
-    for j in range(row):
-        z = _dot(r.inverse, row_start(j), r.gram, at, j + 1)
-        _add(r.inverse, at, r.inverse, row_start(j), j + 1, -z)
+    for j in range(first, row):
+        z = _dot(r.inverse, origins[j], r.gram, at, firsts[j], j + 1)
+        _add(r.inverse, at, r.inverse, origins[j], firsts[j], j + 1, -z)
         pivot -= z * z
     r.inverse[at + row] = 1.0
     scale = 1.0 / math.sqrt(max(pivot, ridge))
-    for j in range(row + 1):
+    for j in range(first, row + 1):
         r.inverse[at + j] *= scale
         r.diagonal[j] += r.inverse[at + j] ** 2
-    along = _dot(r.inverse, at, r.moments, output * features, row + 1)
-    _add(r.weights, output * features, r.inverse, at, row + 1, along)
+    along = _dot(r.inverse, at, r.moments, output * features, first, row + 1)
+    _add(r.weights, output * features, r.inverse, at, first, row + 1, along)
 
 
 @inlined
@@ -130,7 +160,7 @@ def _evidence(r: Regression, output: int, features: int, kind: int) -> tuple[flo
 def reestimate(r: Regression, output: int, features: int) -> None:
     """After the last row: the output's noise, and its ridges for the next solve."""
     at, freedom = output * len(r.diagonal), r.squares[-1]
-    residual = r.squares[output] - _dot(r.weights, at, r.moments, at, features)
+    residual = r.squares[output] - _dot(r.weights, at, r.moments, at, 0, features)
     for kind in range(r.ridges.shape[1]):
         settled, size = _evidence(r, output, features, kind)
         residual -= r.ridges[output, kind] * size
@@ -151,4 +181,5 @@ def draw(r: Regression, output: int, features: int, spread: float, rng: Array, o
     for i in range(features):
         out[i] = r.weights[output, i]
     for row in range(features if spread else 0):
-        _add(out, 0, r.inverse, row_start(row), row + 1, spread * math.sqrt(r.noise[output]) * normal(rng))
+        z = spread * math.sqrt(r.noise[output]) * normal(rng)
+        _add(out, 0, r.inverse, r.parameters.origins[row], r.parameters.firsts[row], row + 1, z)

@@ -30,6 +30,11 @@ def _slices(spec: Spec) -> int:
     return 8 if spec.dimensions <= 2 else 12
 
 
+def _horizon(spec: Spec) -> int:
+    """A slice cannot be interrupted, and each dimension makes a step of it longer."""
+    return min(48, 384 // spec.dimensions)
+
+
 class Planner(Chooser):
     name = "planner"
     uncertain = wary = True
@@ -64,7 +69,7 @@ class Planner(Chooser):
             4,
             1024,
         ),
-        "horizon": Setting(48, "continuous: imagined steps in one slice of planning", int, 1, 1000),
+        "horizon": Setting(_horizon, "continuous: imagined steps in one slice of planning", int, 1, 1000),
     }
 
     @property

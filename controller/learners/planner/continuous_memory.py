@@ -9,7 +9,7 @@ import numpy as np
 
 from controller.learners.base import Memory
 from controller.learners.planner.changes import USUAL
-from controller.learners.planner.dynamics import KINDS, OWN, Dynamics, make_dynamics
+from controller.learners.planner.dynamics import OWN, Dynamics, make_dynamics
 from controller.learners.planner.experience import make_experience
 from controller.learners.planner.fitting import SOLVE, Fit, make_fit
 from controller.learners.planner.lattice import CORNER, Lattice, make_lattice, node_count
@@ -140,7 +140,8 @@ def check_workspace(m: Memory, arrays: Arrays) -> None:
         within_quotas and is_sound(fit.dictionary, arrays, "workspace.fit.dictionary"),
         "workspace.fit.dictionary",
     )
-    require(within(arrays["workspace.fit.regression.kinds"], 0, KINDS), "workspace.fit.regression.kinds")
+    kinds = "workspace.fit.regression.kinds"
+    require((arrays[kinds] == fit.regression.kinds).all(), kinds)
     require(now["stage"] <= SOLVE and now["steps"] <= kept, "workspace.fit.round")
     require(arrays["workspace.progress"]["counted"][0] <= kept, "workspace.progress")
     require(within(arrays["workspace.update_counts"], 0, math.inf), "workspace.update_counts")

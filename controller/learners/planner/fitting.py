@@ -29,7 +29,7 @@ from controller.numerics.compiling import compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.rng import below
-from controller.numerics.simd import WIDTH
+from controller.numerics.simd import WIDTH, load, store
 from protocol.spec import Spec
 
 BEGIN, PICK, SUM, SOLVE = 0, 1, 2, 3
@@ -49,7 +49,8 @@ _ROW_NS, _ROW_FEATURE_NS, _ROW_SQUARES = 50, 8, 12
 
 class Scratch(NamedTuple):
     x: Array
-    phi: Array
+    phi: Array  # [slot of the dictionary]
+    features: Array  # The same, in the regression's order: each action's own, the trend, and the detail
     targets: Array
 
 
@@ -68,17 +69,19 @@ def make_fit(reserve: Reserve, spec: Spec, detail_points: int, tuning: Tuning) -
     n, width = spec.dimensions, ald.coordinates(spec)
     trend, own = (min(WIDTH * tiles, tuning.broad_points) for tiles in (max(width - 1, 1), 1 + width // 2))
     capacity = trend + detail_points + own * spec.actions
-    dictionary = ald.make_dictionary(reserve, width, OWN + spec.actions, capacity, 0.0)
-    slots = ald.slots(dictionary)
+    largest = max(trend, detail_points, own)
+    dictionary = ald.make_dictionary(reserve, width, OWN + spec.actions, capacity, 0.0, largest)
+    kinds = np.repeat((OWN, TREND, DETAIL), (own * spec.actions, trend, -(-detail_points // WIDTH) * WIDTH))
+    vectors = (reserve.array(length) for length in (ald.slots(dictionary), len(kinds), n + 1))
     return Fit(
         parameters=reserve.array(KINDS, (trend, detail_points, own), np.int64),
         embedding=ald.make_embedding(reserve, spec, [1.0] * n),
         dictionary=dictionary,
-        regression=make_regression(reserve, slots, n + 1),
+        regression=make_regression(reserve, kinds, n + 1, blocks=(spec.actions, own)),
         thresholds=reserve.array(KINDS, FIRST_THRESHOLDS),
         round=reserve.record(_ROUND),
         walls=make_walls(reserve, spec),
-        scratch=Scratch(reserve.array((KINDS, width)), reserve.array(slots), reserve.array(n + 1)),
+        scratch=Scratch(reserve.array((KINDS, width)), *vectors),
     )
 
 
@@ -101,6 +104,13 @@ def _group(kind: int, action: int) -> int:
 
 
 @inlined
+def _first_feature(f: Fit, group: int) -> int:
+    if group >= OWN:
+        return int((group - OWN) * f.parameters[OWN])
+    return int(f.regression.parameters.shared + (group == DETAIL) * f.parameters[TREND])
+
+
+@inlined
 def _has_room(f: Fit, kind: int, action: int) -> bool:
     return bool(f.dictionary.sizes[_group(kind, action)] < f.parameters[kind])
 
@@ -114,8 +124,7 @@ def _pick(m: Memory, f: Fit, row: int) -> None:
         if _has_room(f, kind, action):
             unexplained = ald.features(f.dictionary, _group(kind, action), x[kind], phi)
             if unexplained > f.thresholds[kind]:
-                tile = ald.admit(f.dictionary, _group(kind, action), x[kind], phi, unexplained) // WIDTH
-                f.regression.kinds[tile * WIDTH : (tile + 1) * WIDTH] = kind
+                ald.admit(f.dictionary, _group(kind, action), x[kind], phi, unexplained)
     note_move(m, f.walls, row)
 
 
@@ -161,12 +170,16 @@ def _sum(m: Memory, f: Fit, row: int, features: int) -> None:
     targets[-1] = step.reward - m.workspace.estimates[row].state_reward
     weight = 1.0 if f.round.outdated else max(1.0 / max(surprise, 1.0), tuning.least_weight)
     embed_kinds(f.embedding, d.sharpness, e.states[row], x)
-    phi[:features] = 0.0
     for kind in (TREND, DETAIL, OWN):
-        ald.features(f.dictionary, _group(kind, action), x[kind], phi)
-    regression.include(
-        f.regression, features, phi, targets, tuning.stale_weight if is_stale(e, row) else weight
-    )
+        group = _group(kind, action)
+        first = _first_feature(f, group)
+        f.scratch.features[first : first + f.parameters[kind]] = 0.0
+        ald.features(f.dictionary, group, x[kind], phi)
+        for member in range(ald.tile_count(f.dictionary, group)):
+            tile = f.dictionary.members[group, member]
+            store(f.scratch.features, first + member * WIDTH, load(phi, tile * WIDTH))
+    weight = tuning.stale_weight if is_stale(e, row) else weight
+    regression.include(f.regression, features, action, f.scratch.features, targets, weight)
 
 
 @compiled
@@ -174,16 +187,18 @@ def _publish(m: Memory, f: Fit) -> None:
     d, source, r = m.policy.dynamics, f.dictionary, f.regression
     d.used.points, d.used.tiles = source.used.points, source.used.tiles
     for group in range(len(source.sizes)):
+        tiles, alpha = source.members[group, : ald.tile_count(source, group)], f.scratch.phi
         for output in range(len(r.weights)):
-            ald.coefficients(source, group, r.weights[output], r.weights[output])
-        for member in range(ald.tile_count(source, group)):
-            d.groups[source.members[group, member]] = group
-    for tile in range(source.used.tiles):
-        for lane in range(WIDTH):
+            for member in range(len(tiles)):
+                weights = load(r.weights[output], _first_feature(f, group) + member * WIDTH)
+                store(alpha, tiles[member] * WIDTH, weights)
+            ald.coefficients(source, group, alpha, alpha)
+            for tile in tiles:
+                store(d.alpha[tile, output], 0, load(alpha, tile * WIDTH))
+        for tile in tiles:
+            d.groups[tile] = group
             for i in range(d.points.shape[1]):
-                d.points[tile, i, lane] = source.points[tile, i, lane]
-            for output in range(len(r.weights)):
-                d.alpha[tile, output, lane] = r.weights[output, tile * WIDTH + lane]
+                store(d.points[tile, i], 0, load(source.points[tile, i], 0))
     for i in range(len(d.noise)):
         d.embedding.low[i], d.embedding.scale[i] = f.embedding.low[i], f.embedding.scale[i]
         d.noise[i] = math.sqrt(r.noise[i])
@@ -197,7 +212,8 @@ def advance(m: Memory, budget: int) -> None:
     tuning, f = m.parameters.tuning, m.workspace.fit
     now, r, outputs = f.round, f.regression, len(f.scratch.targets)
     while budget > 0:
-        features, stage, cursor = f.dictionary.used.tiles * WIDTH, now.stage, now.cursor
+        features = _first_feature(f, DETAIL) + ald.tile_count(f.dictionary, DETAIL) * WIDTH
+        active, stage, cursor = features - r.parameters.shared + r.parameters.block, now.stage, now.cursor
         now.cursor += 1
         if stage == BEGIN:
             _begin(m, f)
@@ -205,7 +221,7 @@ def advance(m: Memory, budget: int) -> None:
         elif stage == PICK and cursor < min(now.steps, tuning.candidates):
             many = now.steps > tuning.candidates
             _pick(m, f, below(m.workspace.rng, now.steps) if many else cursor * _SHUFFLE % now.steps)
-            budget -= _PICK_NS + features * features // _PICK_SQUARES
+            budget -= _PICK_NS + active * active // _PICK_SQUARES
         elif stage == PICK:
             _adapt_thresholds(m, f)
             find_walls(m, f.walls)
@@ -213,7 +229,7 @@ def advance(m: Memory, budget: int) -> None:
             now.stage, now.cursor = SUM, 0
         elif stage == SUM and cursor < now.steps:
             _sum(m, f, cursor, features)
-            budget -= _SUM_NS + features * features // _SUM_SQUARES
+            budget -= _SUM_NS + active * active // _SUM_SQUARES
         elif stage == SUM:
             r.ridges[-1, OWN] = max(r.ridges[-1, OWN], tuning.reward_ridge)
             now.stage, now.cursor = SOLVE, 0
@@ -222,7 +238,9 @@ def advance(m: Memory, budget: int) -> None:
             regression.solve_row(r, output, row)
             if row == features - 1:
                 regression.reestimate(r, output, features)
-            budget -= _ROW_NS + _ROW_FEATURE_NS * row + row * row // _ROW_SQUARES
+            first = r.parameters.firsts[row]
+            squares = 2 * (regression.row_start(r, row) - regression.row_start(r, first))
+            budget -= _ROW_NS + _ROW_FEATURE_NS * (row - first) + squares // _ROW_SQUARES
         else:
             _publish(m, f)
             now.stage, budget = BEGIN, 0

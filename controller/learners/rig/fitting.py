@@ -70,10 +70,8 @@ def make_fit(reserve: Reserve, plant: Layout, taps: Taps, draft: Dynamics, k: An
     points, coordinates = draft.points.shape
     linear, n = len(taps.dynamics) - coordinates, len(plant.readings)
     start = -(-linear // WIDTH) * WIDTH  # The process's features start on a whole tile.
-    fit = make_regression(
-        reserve, start + points, n, [1e-2] * (linear + 1), (k.hyper_strength, k.hyper_variance)
-    )
-    fit.kinds[:] = np.minimum(np.arange(start + points), linear)
+    kinds = np.minimum(np.arange(start + points), linear)
+    fit = make_regression(reserve, kinds, n, [1e-2] * (linear + 1), (k.hyper_strength, k.hyper_variance))
     return Fit(
         draft=draft,
         dictionary=ald.make_dictionary(reserve, coordinates, 1, points, 0.0),
@@ -184,13 +182,7 @@ def _sum_row(f: Fit, e: Experience, inputs: int, row: int) -> None:
         _process_features(f, lane, f.phi[start:])
         for i in range(len(f.targets)):
             f.row_targets[i] = f.targets[i, lane]
-        regression.include(
-            f.regression,
-            _feature_count(f),
-            f.phi,
-            f.row_targets,
-            f.weights[0, lane],
-        )
+        regression.include(f.regression, _feature_count(f), 0, f.phi, f.row_targets, f.weights[0, lane])
     if step.paid and not step.ended:
         reward_fit.include(f.reward, lane, step.reward, changes.weight(e.counts, row))
 

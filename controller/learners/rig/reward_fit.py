@@ -39,8 +39,8 @@ class RewardFit(NamedTuple):
 
 def make_reward_fit(reserve: Reserve, plant: Layout, taps: Array) -> RewardFit:
     terms, errors = -(-len(taps) // WIDTH) * WIDTH, len(plant.follows)
-    fit = make_regression(reserve, terms, 1, [ERROR_RIDGE] * errors + [OTHER_RIDGE] * (terms - errors))
-    fit.kinds[:] = np.arange(terms)
+    ridges = [ERROR_RIDGE] * errors + [OTHER_RIDGE] * (terms - errors)
+    fit = make_regression(reserve, np.arange(terms), 1, ridges)
     work = batches(reserve, len(taps)), reserve.array(terms), reserve.array(1)
     return RewardFit(make_scales(reserve, taps), fit, reserve.record(_SUMS), *work)
 
@@ -56,7 +56,7 @@ def include(f: RewardFit, lane: int, reward: float, weight: float) -> None:
     for i in range(len(f.x)):
         f.phi[i] = f.x[i, lane]
     f.target[0] = reward
-    regression.include(f.regression, len(f.phi), f.phi, f.target, weight)
+    regression.include(f.regression, len(f.phi), 0, f.phi, f.target, weight)
     f.sums.count += weight
     f.sums.total += weight * reward
     f.sums.squares += weight * reward * reward
