@@ -166,8 +166,8 @@ def task_for(learner):
 
 def pid_flag(rig, share=1.0):
     """A rig's own gains, which are per tick and per span, in its units and seconds."""
-    (p, i, d, lag), dt = rig.pid, rig.step_seconds
-    return "pid:" + ",".join(map(str, [*(share * x / rig.span for x in (p, i / dt, d * dt)), lag * dt]))
+    (p, i, d, lag), dt = rig.pid.scaled(share), rig.step_seconds
+    return "pid:" + ",".join(map(str, [*(x / rig.span for x in (p, i / dt, d * dt)), lag * dt]))
 
 
 def children_of(pid):

@@ -14,10 +14,7 @@ from sim_plant.tasks.rig import Gains
 
 def figures(rig, episodes, seeds, share=1.0):
     """As [seed, episode, figure], with a `share` of the tuned gains."""
-    gains, delay = (
-        Gains(*(share * gain for gain in rig.pid[:3]), rig.pid.smoothing),
-        getattr(rig, "delay_ticks", 0),
-    )
+    gains, delay = rig.pid.scaled(share), getattr(rig, "delay_ticks", 0)
     return np.array([pid_episodes(rig(), episodes, seed, gains, delay) for seed in seeds])
 
 

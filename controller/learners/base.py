@@ -53,7 +53,7 @@ class Learner(ABC):
     trains_in_slack: ClassVar[bool] = False
     """Whether it can use all the time that a real-time plant leaves, and not just `slices` a tick."""
     takes_baseline: ClassVar[bool] = False
-    """Whether its `choose` takes a baseline's action, and decides when that is to drive."""
+    """Whether it can take over from a baseline."""
     learns: ClassVar[bool] = True
     slices = 0
     """How many slices of planning make up a tick's full share."""
@@ -192,6 +192,9 @@ class Learner(ABC):
     @abstractmethod
     def end_episode(self) -> None:
         """Let exploring fade. `step` does this by itself, and `learn` does not."""
+
+    def note_watched(self) -> None:  # noqa: B027
+        """The transition that it has just learned from was driven by another."""
 
     def best_actions(self, state: Any, in_flight: Sequence[Any] = ()) -> list[Any]:
         """As `greedy`, with every action that ties for the best."""

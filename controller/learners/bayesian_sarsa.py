@@ -15,7 +15,7 @@ from controller.learners.exploration import Explorer
 from controller.learners.restoring import Arrays, require
 from controller.learners.settings import Setting
 from controller.numerics import dictionary as ald
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import as_python, compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.posterior import Posterior, add_drift, make_posterior, observe, triangle, variance
@@ -204,7 +204,7 @@ class BayesianSarsa(Chooser):
         _, tiles, blocks = arrays["policy.dictionary.used"][0].tolist()
         return {
             "experience.posterior.mean": tiles * WIDTH,
-            "experience.posterior.covariance": triangle.py_func(tiles),  # type: ignore[attr-defined]
+            "experience.posterior.covariance": as_python(triangle)(tiles),
             "experience.posterior.recent": tiles * TILE,
             "policy.alpha": tiles * WIDTH,
             "policy.dictionary.points": tiles,

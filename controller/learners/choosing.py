@@ -143,6 +143,11 @@ class Chooser(Learner):
         gain = self._screen.progress.gain
         return mean / gain, deviation / gain if self.uncertain else None
 
+    def worth(self, state: Any) -> float:
+        """The best action's value."""
+        self._ask(EVALUATE_MEANS, state, ())
+        return float(max(self.explorer.scratch.mean.tolist()) / self._screen.progress["gain"])
+
     def _ask(self, op: int, state: Any, in_flight: Sequence[int]) -> int:
         self._put(self._next_state, state)
         if len(in_flight):

@@ -14,6 +14,11 @@ WORKSPACE = "workspace."
 _LARGEST = {"f": 1e200, "i": 2**62}  # Far past all that learning makes, and short of overflowing.
 
 
+def lasting(arrays: Arrays) -> dict[str, Array]:
+    """Those of experience and policy."""
+    return {name: array for name, array in arrays.items() if not name.startswith(WORKSPACE)}
+
+
 def require(sound: object, name: str, fault: str = "a count or an index that is out of range") -> None:
     if not sound:
         raise UsageError(f"{name} holds {fault}")
@@ -28,16 +33,16 @@ def conformed(
     stored: Arrays, blank: Arrays, in_use: Callable[[Arrays], dict[str, int]], added: Collection[str]
 ) -> dict[str, Array]:
     """`stored` in the types of `blank`, with sound shapes and numbers, less a workspace that differs."""
-    lasting = {name for name in blank if not name.startswith(WORKSPACE)}
-    for name in sorted(lasting ^ {name for name in stored if not name.startswith(WORKSPACE)}):
-        raise UsageError(f"{name} is missing" if name in lasting else f"there is no array {plain(name)[:80]}")
-    arrays = {name: _with_columns(name, stored[name], blank[name], added) for name in sorted(lasting)}
+    needed = lasting(blank)
+    for name in sorted(needed.keys() ^ lasting(stored).keys()):
+        raise UsageError(f"{name} is missing" if name in needed else f"there is no array {plain(name)[:80]}")
+    arrays = {name: _with_columns(name, stored[name], blank[name], added) for name in sorted(needed)}
     lengths = {name: len(array) for name, array in blank.items()} | in_use(arrays)
     for name, array in arrays.items():
         require(len(array) == lengths[name], name, f"{len(array):,} rows in place of {lengths[name]:,}")
     cache = {name: array for name, array in stored.items() if name.startswith(WORKSPACE)}
     layout = {
-        name: (a.dtype, (lengths[name], *a.shape[1:])) for name, a in blank.items() if name not in lasting
+        name: (a.dtype, (lengths[name], *a.shape[1:])) for name, a in blank.items() if name not in needed
     }
     if layout == {name: (array.dtype, array.shape) for name, array in cache.items()}:
         arrays |= cache

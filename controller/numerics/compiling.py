@@ -50,6 +50,11 @@ def view(function: F) -> F:
     return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True, inline="always")(function))
 
 
+def as_python(function: F) -> F:
+    """A compiled function that calls no other, for Python to run."""
+    return cast(F, function.py_func)  # type: ignore[attr-defined]
+
+
 def fetch(address: int) -> Any:
     """In a template for `entry_point`: the memory that it was given."""
     raise NotImplementedError

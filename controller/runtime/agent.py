@@ -180,4 +180,8 @@ def make_agent(
 ) -> Agent:
     if learner.trains_in_slack or not learner.learns:
         return ObservingAgent(learner, frozen or not learner.learns, delay, baseline)
+    if baseline:
+        from controller.runtime.supervising import SupervisedAgent
+
+        return SupervisedAgent(learner, frozen, delay, baseline)
     return Agent(learner, frozen, delay)

@@ -53,7 +53,7 @@ class Baseline:
 def advice_for(learner: Learner, baseline: Baseline | None, step_seconds: float | None) -> Advice | None:
     if baseline and not learner.takes_baseline:
         raise UsageError(
-            f"{learner.name} cannot start from a baseline; the learner of real-valued drives can, "
+            f"{learner.name} cannot start from a baseline; rig and planner can, "
             "and --learner baseline runs it alone"
         )
     if not baseline and learner.name == "baseline":

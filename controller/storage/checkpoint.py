@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from controller.learners import check_able, learner_class
+from controller.learners.restoring import lasting
 from controller.learners.settings import resolve
 from controller.metrics.summary import identity
 from controller.numerics.memory import Array
@@ -37,11 +38,6 @@ Arrays = Mapping[str, Array]
 def make_header(learner: Learner, history: History) -> dict[str, Any]:
     sizes = {"memory_bytes": learner.memory_bytes}
     return {"format": FORMAT, "version": VERSION} | identity(learner) | sizes | {"history": history.as_json()}
-
-
-def lasting(arrays: Arrays) -> dict[str, Array]:
-    """What is kept of the best learner: its experience and its policy."""
-    return {name: array for name, array in arrays.items() if not name.startswith("workspace.")}
 
 
 def copy_of(learner: Learner) -> dict[str, Array]:

@@ -169,4 +169,5 @@ def train(agent: Agent, goal: Goal, rows: Array) -> None:
             agent.watch(goal.amend(reading) if goal.reward else reading, chosen)
             while agent.backlog:
                 agent.learn()
+                agent.learner.note_watched()
             agent.learner.plan(agent.learner.slices)

@@ -43,6 +43,9 @@ class Gains(NamedTuple):
     d: float
     smoothing: float
 
+    def scaled(self, share: float) -> "Gains":
+        return Gains(share * self.p, share * self.i, share * self.d, self.smoothing)
+
 
 class Rig(ABC):
     """A state is what `sense` reads, and then a setpoint for each of the first few readings.

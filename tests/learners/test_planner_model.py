@@ -1,13 +1,11 @@
 """The planner's model and tables, against answers worked out another way."""
 
-import numba
 import numpy as np
 import pytest
 
 from controller.learners import make_learner
 from controller.learners.model import regression
 from controller.learners.planner import lattice
-from controller.learners.planner.dynamics import predict
 from controller.learners.planner.tuning import Tuning
 from controller.numerics.compiling import entry_point, fetch
 from controller.numerics.memory import Reserve
@@ -28,14 +26,9 @@ def fitted(spec, states, step):
     return learner
 
 
-@numba.njit
-def call_predict(dynamics, state):
-    predict(dynamics, state)
-
-
 def predictions(learner, state):
     dynamics = learner.memory.policy.dynamics
-    call_predict(dynamics, np.array(state, float))
+    learner.greedy(state)
     return dynamics.scratch.outcomes[:, :-1].copy()
 
 
@@ -87,11 +80,15 @@ def test_rows_solve_the_ridge_regression_with_or_without_blocks(count):
     np.testing.assert_allclose(r.diagonal, inverse.diagonal(), atol=1e-12)
 
 
-@numba.njit
-def reading(g, box, table, state):
-    spot = np.zeros(4 * lattice.CORNER)
+def read_at(address, x, y, z):
+    g, box, table, state, spot = fetch(address)
+    state[0], state[1], state[2] = x, y, z
     lattice.locate(g, box, state, spot, 0)
     return lattice.read(table, spot, 0, 4)
+
+
+def reader(g, box, table):
+    return entry_point(read_at, {}, (g, box, table, np.zeros(3), np.zeros(4 * lattice.CORNER)), (0.0,) * 3)
 
 
 def test_a_table_is_continuous_across_cells_and_seams_and_keeps_a_constant():
@@ -99,10 +96,11 @@ def test_a_table_is_continuous_across_cells_and_seams_and_keeps_a_constant():
     box = np.array([(0, 1)] * 3, lattice.BOX)
     noise = np.random.default_rng(0).uniform(-1, 1, lattice.node_count(g, 1))
     line = np.linspace((0.1, 0.7, 0.1), (0.9, 1.4, 0.9), 20_000)
-    readings = [reading(g, box, noise, state) for state in line]
+    noisy, flat = reader(g, box, noise), reader(g, box, np.ones_like(noise))
+    readings = [noisy(*state) for state in line]
     assert abs(np.diff(readings)).max() < 0.02 < np.std(readings)
     for state in line[::1000]:
-        assert reading(g, box, np.ones_like(noise), state) == pytest.approx(g.grids.amplitudes[0].sum())
+        assert flat(*state) == pytest.approx(g.grids.amplitudes[0].sum())
 
 
 def test_an_export_agrees_where_grids_are_hashed_and_an_angle_wraps(tmp_path):

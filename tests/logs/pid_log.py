@@ -5,8 +5,7 @@ from sim_plant.tasks.pid import pid_episodes
 
 def weakened(rig, episodes, seed):
     """Each episode's figures."""
-    p, i, d, smoothing = rig.pid
-    return pid_episodes(rig, episodes, seed, type(rig.pid)(p / 3, i / 3, d / 3, smoothing))
+    return pid_episodes(rig, episodes, seed, rig.pid.scaled(1 / 3))
 
 
 def write_pid_log(path, rig, episodes, seed):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from controller import load_learner, save_learner
+from controller.learners.restoring import lasting
 from controller.runtime.judge import Judge, standing
-from controller.storage.checkpoint import Checkpoint, lasting
+from controller.storage.checkpoint import Checkpoint
 from controller.storage.history import Best, History
 from protocol.controller_session import NO_REWARD
 from protocol.messages import FIRST, TERMINATED, TRUNCATED, WATCHDOG

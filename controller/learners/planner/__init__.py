@@ -16,7 +16,7 @@ from controller.learners.planner import continuous, continuous_memory, discrete,
 from controller.learners.planner.rescoring import relearn
 from controller.learners.restoring import Arrays
 from controller.learners.settings import Setting
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Reserve, as_row
 from protocol.spec import Spec
 
 _PARTS = ("evaluate", "add_optimism", "predict_state", "write_deviations", "update", "plan")
@@ -37,7 +37,8 @@ def _horizon(spec: Spec) -> int:
 
 class Planner(Chooser):
     name = "planner"
-    uncertain = wary = True
+    uncertain = wary = takes_baseline = True
+    ADDED_COLUMNS = ("experience.optimism.watched",)
     SETTINGS = COMMON_SETTINGS | {
         "discount": replace(
             COMMON_SETTINGS["discount"],
@@ -101,6 +102,15 @@ class Planner(Chooser):
     def rebuild_workspace(self) -> None:
         if not self.spec.discrete:
             continuous_memory.rebuild_workspace(self.memory)
+
+    def note_watched(self) -> None:
+        if not self.spec.discrete:  # A discrete one never prefers an action that it has not seen taken.
+            as_row(self.memory.experience.optimism)["watched"] += 1
+
+    def stop_exploring(self) -> None:
+        """Leave all its planning to the greedy table."""
+        if not self.spec.discrete:
+            self.memory.experience.optimism.level = self.memory.policy.exploring.now = 0
 
     def rescore(self, reward: Callable[[Any, Any, Any], float]) -> None:
         if self.spec.discrete:  # It counts how often an action ends an episode, but not in which state.

@@ -118,6 +118,7 @@ def update(m: Memory, ex: Explorer, t: Transition) -> None:
     stale |= assign_blame(m, optimism.best_for_ever(m))
     if optimism.revise(m, ex.progress.decays, reward_unit(ex)) or stale or _outgrown(m):
         _lay_out(m)
+    optimism.shun_unseen_actions(m)
     predict_step(m, row)
     train(m, row, m.parameters.tuning.first_rate, 0.0)
     watch_for_change(m, row)

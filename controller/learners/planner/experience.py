@@ -49,6 +49,7 @@ _OPTIMISM = columns(
     bonus_level=float,  # Fades from 1 to 0 once exploring is over.
     reward_error=float,  # The mean square, of predicted rewards.
     cautious=int,  # Whether only failure tells states apart.
+    watched=int,  # How many of the steps seen were driven by another.
 )
 _REMEMBERED_ENDINGS = 256
 

@@ -26,10 +26,32 @@ def best_for_ever(m: Memory) -> float:
 
 
 @inlined
+def distrust(m: Memory) -> float:
+    """The share of its steps that another drove, and in which it could not put its model to the test."""
+    return min(float(m.experience.optimism.watched / m.experience.counts.seen), 1.0)
+
+
+@inlined
+def despair(m: Memory) -> float:
+    """The value of the worst reward seen on every step, or of the worst ending."""
+    rewards = m.experience.rewards
+    return float(min(rewards[0].low / (1.0 - m.parameters.discount), rewards[1].low))
+
+
+@inlined
+def shun_unseen_actions(m: Memory) -> None:
+    """While it has mostly watched, an action that it never saw taken is charged the worst that can be."""
+    e = m.experience
+    for action in range(len(e.actions) if distrust(m) > 0.5 else 0):
+        if not e.actions[action].tries:
+            m.policy.values.risks[action] = despair(m) - e.optimism.ceiling
+
+
+@inlined
 def reward_bonus(m: Memory) -> float:
     """How much better than its estimate the reward may be, in a wholly new place."""
     o = m.experience.optimism
-    return float(m.parameters.tuning.bonus * o.bonus_level * math.sqrt(o.reward_error))
+    return float(m.parameters.tuning.bonus * o.bonus_level * (1.0 - distrust(m)) * math.sqrt(o.reward_error))
 
 
 @inlined

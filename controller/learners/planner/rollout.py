@@ -6,7 +6,7 @@ from typing import NamedTuple
 from controller.learners.base import Memory
 from controller.learners.planner.dynamics import predict, stop_at_walls
 from controller.learners.planner.lattice import CORNER
-from controller.learners.planner.optimism import is_exploring, reward_bonus
+from controller.learners.planner.optimism import despair, distrust, is_exploring, reward_bonus
 from controller.learners.planner.outcomes import broad_novelty, expect, fine_novelty
 from controller.learners.planner.values import OPTIMISTIC, finish_rollout, newest_box, score, teach, worth
 from controller.numerics.compiling import compiled, inlined
@@ -88,6 +88,9 @@ def _arrive(m: Memory, table: int, state: Array, past: float) -> tuple[float, fl
         unknown = p.tuning.frontier * past + o.novelty_gain * broad_novelty(m)
         chance = going * min(unknown * o.level, 1.0)
         return reward + chance * (o.hope - reward), going * (1.0 - chance)
+    if o.watched:  # As in MOReL (Kidambi et al. 2020), it may lead to the worst.
+        chance = going * distrust(m) * min(p.tuning.frontier * past + broad_novelty(m), 1.0)
+        return reward + chance * (despair(m) - reward), going * (1.0 - chance)
     return reward, going
 
 

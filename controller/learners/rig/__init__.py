@@ -13,11 +13,13 @@ import numpy as np
 
 from controller.learners.base import BASE_SETTINGS, Learner, Memory
 from controller.learners.entry import LARGEST, MAX_IN_FLIGHT
-from controller.learners.restoring import WORKSPACE, Arrays
+from controller.learners.restoring import WORKSPACE, Arrays, lasting
 from controller.learners.rig import stored
 from controller.learners.rig.acting import INBOX_ROWS, make_live
 from controller.learners.rig.entry import ASIDE, CHOOSE, OBSERVE, PLAN, PREDICT, run
 from controller.learners.rig.experience import make_experience
+from controller.learners.rig.fitting import MEASURE
+from controller.learners.rig.layout import WINDOW
 from controller.learners.rig.policy import make_policy
 from controller.learners.rig.tuning import Tuning
 from controller.learners.rig.workspace import make_parameters, make_workspace
@@ -98,10 +100,9 @@ class RigLearner(Learner):
 
     def restore(self, arrays: Arrays) -> None:
         """A rollout may have overflowed just as it was saved. That costs only the workspace."""
-        cache = [name for name in arrays if name.startswith(WORKSPACE)]
-        if any(arrays[name].dtype.kind == "f" and not np.isfinite(arrays[name]).all() for name in cache):
-            arrays = {name: array for name, array in arrays.items() if name not in cache}
-        super().restore(arrays)
+        cache = (array for name, array in arrays.items() if name.startswith(WORKSPACE))
+        overflowed = any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in cache)
+        super().restore(lasting(arrays) if overflowed else arrays)
 
     def check(self, arrays: Arrays) -> None:
         stored.check(arrays)
@@ -234,7 +235,8 @@ class RigLearner(Learner):
         steps["paid"], steps["reward"] = 0, 0.0
         steps["paid"][rows], steps["reward"][rows] = 1, rewards
         e.counts.largest_reward = np.abs(rewards).max(initial=0.0)
-        e.counts.baseline_rows = w.fit.progress.stage = w.fit.progress.cursor = w.rollouts.gauge.batches = 0
+        w.fit.progress.stage, w.fit.progress.cursor = MEASURE, 0
+        e.counts.baseline_rows = w.rollouts.gauge.batches = 0
         self.memory.policy.trust.earned = self.memory.policy.trust.passes = 0
 
     def with_model(self) -> "RigLearner":
@@ -244,7 +246,7 @@ class RigLearner(Learner):
         w = twin.memory.workspace
         while not w.dynamics.shape.stride or w.schedule.warm_up:
             w.fit.watch.on_probation = 0  # No new steps will come to end it.
-            if twin.memory.experience.counts.rows < INBOX_ROWS // 32:
+            if twin.memory.experience.counts.rows < WINDOW:
                 raise UsageError("the learner has seen too few steps to have a model")
             twin.plan(self.slices)
         return twin

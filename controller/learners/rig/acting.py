@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from controller.learners.rig import handover, network
+from controller.learners import handover
+from controller.learners.rig import network
 from controller.learners.rig.history import Log, Timing, load_history, make_log, shortest
 from controller.learners.rig.layout import WINDOW, Layout
 from controller.learners.rig.policy import Policy, decide, saturate, within_authority
@@ -158,6 +159,15 @@ def _decide(
             live.dither[i] += kick - k.dither_rate * live.dither[i]
 
 
+@inlined
+def _nears_limit(plant: Layout, tape: Array) -> bool:
+    near = False
+    for wall in plant.walls:
+        level = tape[WINDOW, wall.dimension, 0]
+        near |= handover.nears(wall, level, level - tape[WINDOW - handover.LOOK_AHEAD, wall.dimension, 0])
+    return near
+
+
 @compiled
 def choose(
     live: Live, policy: Policy, taps: Array, plant: Layout, k: Any, rng: Array,
@@ -172,7 +182,8 @@ def choose(
         p.decided_at = newest.age // stride
         _decide(live, policy, taps, plant, k, rng, delay, explore)
         if has_baseline:
-            handover.revise(live.handover, policy.trust, plant, live.tape, newest)
+            reward = newest.reward if newest.paid and not newest.ended else math.nan
+            handover.revise(live.handover, policy.trust, _nears_limit(plant, live.tape), reward)
     if not has_baseline or not policy.trust.earned:
         live.handover.baseline_drives = has_baseline
     dither = explore * policy.style.dither * (k.baseline_dither if has_baseline else 1.0)

@@ -7,6 +7,7 @@ are no data they scatter, and the test fails.
 
 import math
 
+from controller.learners.handover import LEAST_STEPS, SURE
 from controller.learners.rig.experience import Experience
 from controller.learners.rig.layout import WINDOW
 from controller.learners.rig.outcomes import REWARD
@@ -17,14 +18,10 @@ from controller.numerics.batch import LANES, store
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.rng import below
 
-LEAST_STEPS = 600
-"""Before any audit. A model of one transient can be wrong in ways that its own doubt does not show."""
 TRIES = 16
 """At finding a kept step that the baseline drove."""
-SURE = 3.0
-"""The mean advantage must be this many of its standard errors, ..."""
 PASSES = 4
-"""... in this many audits in a row."""
+"""The policy takes over once it has passed this many audits in a row."""
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The one compiled function that Python calls."""
 
-from controller.learners.rig import acting, dynamics, experience, handover, scaling, training
+from controller.learners import handover
+from controller.learners.rig import acting, dynamics, experience, scaling, training
 from controller.learners.rig.acting import INBOX_ROWS, Live
 from controller.learners.rig.experience import Experience
 from controller.learners.rig.fitting import MEASURE
@@ -30,7 +31,8 @@ def _keep_inbox(
             watch.since = max(watch.since - gone, 0)
             watch.earlier_change = max(watch.earlier_change - gone, 0)
         experience.keep(e, p.plant, live.inbox, row % INBOX_ROWS, row == progress.kept)
-        progress.kept, e.counts.delay, policy.trust.floor = row + 1, progress.delay, handover.floor(e.counts)
+        progress.kept, e.counts.delay = row + 1, progress.delay
+        policy.trust.floor = handover.floor(e.counts.baseline_mean, e.counts.baseline_worst)
         scaling.pace_exploring(p, e.counts, policy.style)
 
 

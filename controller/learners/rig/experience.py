@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from controller.learners import handover
 from controller.learners.rig.history import Log, copy_row, make_log
 from controller.learners.rig.layout import Layout
 from controller.numerics.compiling import compiled, inlined
@@ -17,8 +18,6 @@ WILD_REWARD = 10.0
 SETTLED_ROWS = 16
 """No reward is called wild before this many are known."""
 KEPT_ENDINGS = 128
-RUNNING_RATE = 1 / 64
-"""Of the running mean reward by which a policy is compared with a baseline."""
 
 COUNTS = columns(
     rows=int,
@@ -31,10 +30,7 @@ COUNTS = columns(
     delay=int,  # How many ticks late the drives last landed.
     largest_reward=float,
     wild_reward=float,  # The size of the last reward that was passed over.
-    baseline_rows=int,  # Those ever kept that a baseline drove and that were paid, ...
-    baseline_mean=float,  # ... their mean reward, ...
-    baseline_running=float,  # ... its running mean, ...
-    baseline_worst=float,  # ... and the least that this has been.
+    **handover.REWARDS,
 )
 RANGE = columns(low="f4", high="f4")
 
@@ -66,17 +62,6 @@ def _believed(counts: Any, reward: float) -> bool:
     return True
 
 
-@inlined
-def _note_baseline(counts: Any, reward: float) -> None:
-    counts.baseline_rows += 1
-    counts.baseline_mean += (reward - counts.baseline_mean) / counts.baseline_rows
-    counts.baseline_running += (reward - counts.baseline_running) * max(
-        1 / counts.baseline_rows, RUNNING_RATE
-    )
-    worst = counts.baseline_worst if counts.baseline_rows * RUNNING_RATE > 1 else counts.baseline_running
-    counts.baseline_worst = min(worst, counts.baseline_running)
-
-
 @compiled
 def keep(e: Experience, plant: Layout, source: Log, row: int, follows_on: bool) -> None:
     """Append a row of `source`. Unless it `follows_on` from the last one kept, its history is unknown."""
@@ -93,7 +78,7 @@ def keep(e: Experience, plant: Layout, source: Log, row: int, follows_on: bool) 
     elif step.paid:
         step.paid = _believed(counts, step.reward)
         if step.paid and step.by_baseline:
-            _note_baseline(counts, step.reward)
+            handover.note_baseline(counts, step.reward)
     for i in range(len(plant.follows)):
         follow, covered = plant.follows[i], e.setpoints[i]
         setpoint = min(max(e.log.states[at, follow.setpoint], follow.low), follow.high)

@@ -5,22 +5,19 @@ with angles unwrapped, and then those that `Layout` names. Drives run from -1 to
 running totals, so that the mean drive over any stretch is a difference of two rows, as a speed is.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from controller.learners.limits import WALL, walls_of
 from controller.numerics.memory import Array, Reserve, columns
 from protocol.spec import Spec
 
 WINDOW = 32
 """How many steps back a history reaches. Row WINDOW of a tape is the present."""
-WALL_SHARE = 0.2
-"""The share of a limited range, at each end, over which nearing the limit has a price."""
 
 DRIVE = columns(middle=float, half=float, idle=float, low=float, high=float)
 FOLLOW = columns(reading=int, setpoint=int, low="f4", high="f4")
-WALL = columns(dimension="i4", side="f4", limit="f4", width="f4", declared="i4")
 
 
 class Layout(NamedTuple):
@@ -28,7 +25,7 @@ class Layout(NamedTuple):
     periods: Array  # [dimension]; 0 where it doesn't wrap
     drives: Array  # [drive] DRIVE; `idle` is what is taken to have driven before an episode
     follows: Array  # FOLLOW, with the setpoint's declared range
-    walls: Array  # WALL; `side` is -1 for a lower limit and 1 for an upper one
+    walls: Array  # WALL
     sent: int  # The first channel of the drives as the policy chose them, ...
     applied: int  # ... and as they reached the plant, after any delay.
     sums: int  # The first channel of the summed errors, one for each of `follows`.
@@ -53,29 +50,10 @@ def make_layout(reserve: Reserve, spec: Spec) -> Layout:
         periods=reserve.array(n, periods, np.float32),
         drives=table([*drives], DRIVE),
         follows=table([(i, j, spec.low[j], spec.high[j]) for i, j in spec.follows], FOLLOW),
-        walls=table(_walls(spec), WALL),
+        walls=table(walls_of(spec), WALL),
         sent=n,
         applied=n + m,
         sums=n + 2 * m,
         clock=clock,
         zero=clock + 1,
     )
-
-
-def _walls(spec: Spec) -> list[tuple[float, ...]]:
-    """A limit on one side alone takes its width from the bounds, or else from its own size.
-
-    Bounds with no limit get a wall just outside them, since a model has nothing to go on out there.
-    """
-    walls: list[tuple[float, ...]] = []
-    for i, low, high in spec.limits:
-        for side, limit in ((-1, low), (1, high)):
-            if math.isfinite(limit) and i not in spec.wraps:
-                spans = high - low, spec.high[i] - spec.low[i], abs(limit) or 1.0
-                walls.append((i, side, limit, WALL_SHARE * next(filter(math.isfinite, spans)), 1))
-    taken = {*(row[0] for row in spec.limits), *spec.wraps, *(setpoint for _, setpoint in spec.follows)}
-    for i in sorted(set(range(spec.dimensions)) - taken):
-        width = WALL_SHARE * (spec.high[i] - spec.low[i])
-        if math.isfinite(width):
-            walls += [(i, -1, spec.low[i] - width, width, 0), (i, 1, spec.high[i] + width, width, 0)]
-    return walls

@@ -7,11 +7,12 @@ from time import perf_counter as clock
 from typing import Any
 
 from controller.learners.base import Learner
+from controller.learners.restoring import lasting
 from controller.runtime.judge import Judge
 from controller.runtime.loop import ControlLoop
 from controller.runtime.worker.shared import Layout, Shared, Snapshot, layout_of
 from controller.storage.archive import as_bytes
-from controller.storage.checkpoint import Arrays, lasting
+from controller.storage.checkpoint import Arrays
 from controller.storage.history import History
 
 _PIECE_BYTES = 1 << 17  # About 10 µs of copying.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from controller import load_learner, make_learner, save_learner
-from controller.storage.checkpoint import lasting
+from controller.learners.restoring import lasting
 from protocol import Spec, UsageError
 from sim_plant import load_task
 from tests.learning import drive, snapshot

@@ -9,7 +9,6 @@ import pytest
 from controller import make_learner
 from protocol import Spec
 from sim_plant.tasks.pid import Pid, pid_episodes
-from sim_plant.tasks.rig import Gains
 from sim_plant.tasks.rigs import Flywheel, Furuta, Servo
 from tests.learners.rig.driving import episode, figures
 from tests.learners.test_learners import allocations
@@ -82,7 +81,7 @@ def test_it_notices_a_change_and_learns_the_new_plant():
 
 
 def weak_pid(rig):
-    pid = Pid(Gains(*(gain / 3 for gain in rig.pid[:3]), rig.pid.smoothing), rig.span, rig.start[0])
+    pid = Pid(rig.pid.scaled(1 / 3), rig.span, rig.start[0])
     return lambda state: (min(max(pid.drive(*state), -1.0), 1.0),)
 
 
