@@ -292,22 +292,13 @@ class PlantSession:
         assert self.owner is not None
         self._tick += 1
         round_trip_us, self._round_trip = math.ceil(self._round_trip * 1e6), 0.0
-        self._state = State(
-            self.owner,
-            self._tick & TICK_MASK,
-            state,
-            reward,
-            action,
-            age,
-            flags,
-            round_trip_us,
-            int(late * 1e6),
-        )
-        self.sent_at, self._repeated = self.clock(), False
+        fields = self.owner, self._tick & TICK_MASK, state, reward, action, age, flags, round_trip_us
+        self._state, self._repeated = State(*fields, int(late * 1e6)), False
         if self.period and not flags & (FIRST | LAST):
             # After a stall, skip deadlines so that this state still has half a period for its answer.
             self.deadline += self.period * max(1, math.ceil(late / self.period + 0.5))
+            self.sent_at = self.clock()
         else:
-            self._repeat_after = self._usual_repeat
+            self.sent_at, self._repeat_after = self.clock(), self._usual_repeat
             self.deadline = self.sent_at + self._repeat_after
         return self._state

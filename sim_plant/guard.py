@@ -16,6 +16,7 @@ from protocol.plant_session import PlantSession
 from sim_plant.device import PlantDevice
 
 _LOOK_EVERY = 0.05
+_LOOK_SELDOM = 0.2  # With no `go_safe`, only the lease is at stake. Each look may cost the tick loop a tick.
 _BLOCKED_AFTER = 0.02  # A call that lasts this long has its messages read for it.
 _READ_EVERY = 0.01
 _LAST_WAIT = 1.0  # How long an ending program gives a blocked call to return.
@@ -133,7 +134,7 @@ class Guard:
             ):
                 reader = threading.Thread(target=self._attend, args=(called_at,), daemon=True)
                 reader.start()
-            wait = _LOOK_EVERY
+            wait = _LOOK_EVERY if can_go_safe else _LOOK_SELDOM
             if can_go_safe and not session.cut:
                 wait = min(wait, session.safe_by - clock())
                 if wait <= 0:

@@ -20,7 +20,7 @@ from protocol.messages import FIRST, LAST
 
 thread_time = clock if os.name == "nt" else time.thread_time  # Windows counts it in steps of 16 ms.
 _IDLE_HOUSEKEEPING = 0.025  # It bounds how long a command waits.
-_RESERVE = 20e-6  # Slack ends this long before the next state is due.
+_RESERVE = 50e-6  # Slack ends this long before the next state is due, since its way here may need the core.
 
 
 @dataclass
@@ -141,8 +141,9 @@ class ControlLoop:
             self._unsent = reading.tick, chosen
         else:
             connection.answer(reading.tick, chosen)
-        read_at, hurried = connection.read_at, bool(connection.period) and not done
-        self.slack_ends = read_at + connection.period - _RESERVE if hurried else math.inf
+        read_at, period = connection.read_at, connection.period
+        hurried = bool(period) and not done
+        self.slack_ends = read_at + max(period - _RESERVE, 0.75 * period) if hurried else math.inf
         sent = clock()
         agent.note(reading, chosen)
         learned, planned, newer = 0, 0, None
@@ -155,7 +156,7 @@ class ControlLoop:
             more, newer = self._work(agent.learn, len(agent.backlog), self.slack_ends)
             learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
         # With such a learner, one slice stands for that one transition, and the rest follow housekeeping.
-        share = 1 if self._trains_in_slack and connection.period else self._slices
+        share = 1 if self._trains_in_slack and period else self._slices
         if share and not (self.being_copied or agent.backlog):
             if hurried and not self._trains_in_slack:
                 planned, newer = self._work(self._plan_a_slice, share, self.slack_ends)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import threading
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ def write_key(path: Path) -> None:
     except FileExistsError:
         raise UsageError(f"{path} exists already, and a key is never overwritten") from None
     with open(descriptor, "w") as file:
-        file.write(f"# A tickwise key. Whoever holds it can drive the plant.\n{secrets.token_hex(32)}\n")
+        file.write(f"# A tickwise key. Whoever holds it can drive the plant.\n{os.urandom(32).hex()}\n")
 
 
 def read_key(path: str | Path) -> tuple[bytes, bytes]:

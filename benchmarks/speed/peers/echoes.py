@@ -1,9 +1,10 @@
 """The floor: a state and an action as msgpack between two processes, with nothing else.
 
-Both ends spin and yield, which is the quickest way to wait. Each function returns times in µs.
+Both ends spin and yield, which is the quickest way to wait, unless they are told to block.
 """
 
 import contextlib
+import math
 import multiprocessing
 import os
 import tty
@@ -30,7 +31,7 @@ def other_process(function, *arguments, method="spawn"):
 
 
 def time_calls(call, count, rate=None):
-    """Back to back, or at `rate` calls a second."""
+    """In µs. Back to back, or at `rate` calls a second."""
     times, deadline = [], clock()
     for _ in range(count + 100):
         while rate and clock() < deadline:
@@ -42,56 +43,83 @@ def time_calls(call, count, rate=None):
     return times[100:]
 
 
-def _ready(socket):
-    while not socket.get(zmq.EVENTS) & 1:
+def _ready(socket, spin):
+    while spin and not socket.get(zmq.EVENTS) & 1:
         os.sched_yield()
     return socket
 
 
-def _zeromq_controller(address):
+def _zeromq_controller(address, spin):
     socket = zmq.Context().socket(zmq.DEALER)
     socket.connect(address)
     socket.send(b"")
     while True:
-        state = msgpack.unpackb(_ready(socket).recv())
+        state = msgpack.unpackb(_ready(socket, spin).recv())
         socket.send(msgpack.packb([3, state[1], state[2], 1]))
 
 
-def zeromq_echo(count, rate):
+@contextlib.contextmanager
+def zeromq_echo(spin=True):
+    """Yields a function that makes one exchange."""
     with zmq.Context() as context, context.socket(zmq.ROUTER) as socket:
         socket.bind(address := free_address())
-        with other_process(_zeromq_controller, address):
+        with other_process(_zeromq_controller, address, spin):
             peer = socket.recv_multipart()[0]
 
             def call():
                 socket.send(peer, zmq.SNDMORE)
                 socket.send(msgpack.packb(STATE, use_single_float=True))
-                _ready(socket).recv()
+                _ready(socket, spin).recv()
                 msgpack.unpackb(socket.recv())
 
-            return time_calls(call, count, rate)
+            yield call
 
 
-def _read(descriptor):
-    while not select([descriptor], (), (), 0)[0]:
+def _read(descriptor, spin):
+    while spin and not select([descriptor], (), (), 0)[0]:
         os.sched_yield()
     return msgpack.unpackb(os.read(descriptor, 4096))
 
 
-def _pty_controller(path):
+def _pty_controller(path, spin):
     descriptor = os.open(path, os.O_RDWR | os.O_NOCTTY)
     while True:
-        state = _read(descriptor)
+        state = _read(descriptor, spin)
         os.write(descriptor, msgpack.packb([3, state[1], state[2], 1]))
 
 
-def pty_echo(count, rate):
+@contextlib.contextmanager
+def pty_echo(spin=True):
     ours, theirs = os.openpty()
     tty.setraw(theirs)
 
     def call():
         os.write(ours, msgpack.packb(STATE, use_single_float=True))
-        _read(ours)
+        _read(ours, spin)
 
-    with open(ours), open(theirs), other_process(_pty_controller, os.ttyname(theirs)):
+    with open(ours), open(theirs), other_process(_pty_controller, os.ttyname(theirs), spin):
+        yield call
+
+
+def round_trips(echo, count, rate, spin=True):
+    with echo(spin) as call:
         return time_calls(call, count, rate)
+
+
+def failed_share(echo, count, rate):
+    """Of deadlines that are missed or skipped, by a plant's own rules.
+
+    A tick is missed if its answer comes after the next deadline. A tick that starts over half a period
+    late skips a deadline for each period.
+    """
+    with echo() as call:
+        time_calls(call, 0)
+        missed, skipped, deadline = 0, 0, clock()
+        for _ in range(count):
+            while (now := clock()) < deadline:
+                os.sched_yield()
+            late = max(math.ceil((now - deadline) * rate - 0.5), 0)
+            skipped, deadline = skipped + late, deadline + (1 + late) / rate
+            call()
+            missed += clock() > deadline
+    return (missed + skipped) / (count + skipped)
