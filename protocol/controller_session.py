@@ -115,7 +115,7 @@ class ControllerSession:
 
     def answer(self, tick: int, action: Any, now: float) -> Action:
         self.due, self._repeat = now + KEEP_ALIVE, False
-        self._answer = answer = Action(self.token, tick, action)
+        self._answer = answer = tuple.__new__(Action, (self.token, tick, action))
         return answer
 
     def receive(self, message: Message, now: float) -> Reading | None:

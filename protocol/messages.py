@@ -170,9 +170,9 @@ class Encoder:
         self._pack = msgpack.Packer(use_single_float=True, buf_size=4 * MAX_MESSAGE_BYTES).pack
 
     def encode(self, message: Message) -> bytes:
-        fields = _NUMBERS[type(message)] + message
-        if type(message) in _SHORTEST:
-            while len(fields) > _SHORTEST[type(message)] and not fields[-1]:
+        fields = _NUMBERS[kind := type(message)] + message
+        if kind in _SHORTEST:
+            while len(fields) > _SHORTEST[kind] and not fields[-1]:
                 fields = fields[:-1]
         return self._pack(fields)  # type: ignore[no-any-return]
 

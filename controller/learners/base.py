@@ -158,7 +158,7 @@ class Learner(ABC):
     def rebuild_workspace(self) -> None:  # noqa: B027
         """After a restore that left the workspace as `build` made it: make it fit the rest."""
 
-    def observe(self, *reading: Any) -> None:  # noqa: B027
+    def observe(self, state: Any, applied: Any, ticks: int, reward: float, terminated: bool) -> None:  # noqa: B027
         """Hear of each reading in turn. Only a learner that keeps a history of them needs to."""
 
     @abstractmethod

@@ -18,8 +18,16 @@ from controller.numerics import dictionary as ald
 from controller.numerics.compiling import as_python, compiled, inlined
 from controller.numerics.dictionary import Dictionary, Embedding
 from controller.numerics.memory import Array, Record, Reserve, columns
-from controller.numerics.posterior import Posterior, add_drift, make_posterior, observe, triangle, variance
-from controller.numerics.simd import WIDTH, fma, load, splat, store, total
+from controller.numerics.posterior import (
+    Posterior,
+    add_drift,
+    covariances,
+    dot,
+    make_posterior,
+    observe,
+    triangle,
+)
+from controller.numerics.simd import WIDTH, fma, load, splat, store
 from controller.numerics.tiles import TILE
 from protocol.spec import Spec
 
@@ -44,16 +52,18 @@ class Policy(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """A step's x' is mostly the next step's x, so its features are kept."""
-
     x: Array
     phi: Array
-    next_x: Array
-    next_phi: Array
-    kept: Record  # Of `next_phi`: its action, the dictionary's points then, and what it left unexplained
+    gain: Array
 
 
 class Workspace(NamedTuple):
+    """A step's x' is mostly the next step's x, so what was worked out for it is kept."""
+
+    next_x: Array
+    next_phi: Array
+    next_gain: Array  # Pφ(x')
+    kept: Record  # Its action, the dictionary's points then, and what it left unexplained
     scratch: Scratch
 
 
@@ -68,69 +78,65 @@ def evaluate(p: Parameters, policy: Policy, state: Array, values: Array) -> None
 @compiled
 def write_deviations(m: Memory, state: Array, values: Array, deviations: Array, unit: float) -> None:
     """The variance of equation 18, at the state that `evaluate` embedded."""
-    d, posterior = m.policy.dictionary, m.experience.posterior
+    d, s = m.policy.dictionary, m.workspace.scratch
     for action in range(len(values)):
-        unexplained = ald.features(d, action, m.policy.scratch, posterior.scratch.h)
-        touched = ald.tile_count(d, action)
-        for i in range(touched):
-            posterior.scratch.tiles[i] = d.members[action, i]
-        spread = unexplained + variance(posterior, d.used.tiles, touched)
-        deviations[action] = math.sqrt(max(spread, 0.0)) * unit
+        unexplained = ald.features(d, action, m.policy.scratch, s.phi)
+        listed = d.members[action, : ald.tile_count(d, action)]
+        covariances(m.experience.posterior, d.used.tiles, s.phi, listed, s.gain)
+        deviations[action] = math.sqrt(max(unexplained + dot(s.phi, listed, s.gain), 0.0)) * unit
 
 
 @inlined
 def _first_features(m: Memory, t: Transition) -> float:
-    """φ(x), after admitting x if it passes the ALD test. Returns the variance left unexplained."""
-    d, s = m.policy.dictionary, m.workspace.scratch
+    """φ(x) and Pφ(x), after admitting x if it passes the ALD test. Returns the variance left unexplained."""
+    d, w, s, posterior = m.policy.dictionary, m.workspace, m.workspace.scratch, m.experience.posterior
     ald.embed(m.parameters.embedding, t.state, s.x)
-    kept = s.kept.action == t.action and s.kept.points == d.used.points
+    kept = w.kept.action == t.action and w.kept.points == d.used.points
     for i in range(len(s.x)):
-        kept &= s.x[i] == s.next_x[i]
-    if kept:
-        for i in range(ald.tile_count(d, t.action)):
-            at = d.members[t.action, i] * WIDTH
-            store(s.phi, at, load(s.next_phi, at))
-    unexplained = s.kept.unexplained if kept else ald.features(d, t.action, s.x, s.phi)
+        kept &= s.x[i] == w.next_x[i]
+    for at in range(0, d.used.tiles * WIDTH * kept, WIDTH):
+        store(s.phi, at, load(w.next_phi, at))
+        store(s.gain, at, load(w.next_gain, at))
+    unexplained = w.kept.unexplained if kept else ald.features(d, t.action, s.x, s.phi)
     if ald.admits(d, unexplained):
         ald.admit(d, t.action, s.x, s.phi, unexplained)
-        unexplained = ald.features(d, t.action, s.x, s.phi)
+        unexplained, kept = ald.features(d, t.action, s.x, s.phi), False
+    if not kept or not posterior.waiting.downdates:  # Then drift has been added to P.
+        covariances(
+            posterior, d.used.tiles, s.phi, d.members[t.action, : ald.tile_count(d, t.action)], s.gain
+        )
     return float(unexplained)
 
 
 @inlined
-def _difference(m: Memory, t: Transition) -> tuple[int, float]:
-    """Put φ(x) - γφ(x') in the posterior's probe. Returns how many tiles it touches, and φ(x)ᵀφ(x')."""
-    d, s, probe = m.policy.dictionary, m.workspace.scratch, m.experience.posterior.scratch
-    i, ours, j, theirs = 0, ald.tile_count(d, t.action), 0, ald.tile_count(d, t.next_action)
-    touched, overlap, none = 0, splat(0.0), len(probe.tiles)
-    while i < ours or j < theirs:  # Merges the two actions' tiles in rising order.
-        our_tile = d.members[t.action, i] if i < ours else none
-        their_tile = d.members[t.next_action, j] if j < theirs else none
-        tile = min(our_tile, their_tile)
-        phi = load(s.phi, tile * WIDTH) if tile == our_tile else splat(0.0)
-        next_phi = load(s.next_phi, tile * WIDTH) if tile == their_tile else splat(0.0)
-        store(probe.h, tile * WIDTH, fma(next_phi, splat(-t.discount), phi))
-        overlap = fma(phi, next_phi, overlap)
-        probe.tiles[touched] = tile
-        touched, i, j = touched + 1, i + (tile == our_tile), j + (tile == their_tile)
-    return touched, total(overlap)
+def _subtract(target: Array, factor: float, source: Array, tiles: int) -> None:
+    for at in range(0, tiles * WIDTH, WIDTH):
+        store(target, at, fma(load(source, at), splat(-factor), load(target, at)))
 
 
 @compiled
 def update(m: Memory, ex: Explorer, t: Transition) -> None:
-    """Equations 17 and 20. What the dictionary leaves unexplained of 17b joins the noise."""
-    p, d, s, posterior = m.parameters, m.policy.dictionary, m.workspace.scratch, m.experience.posterior
-    unexplained = _first_features(m, t)
-    ald.embed(p.embedding, t.next_state, s.next_x)
-    s.kept.unexplained = ald.features(d, t.next_action, s.next_x, s.next_phi)
-    s.kept.action, s.kept.points = t.next_action, d.used.points
-    touched, overlap = _difference(m, t)
-    unexplained += t.discount**2 * s.kept.unexplained
+    """Equations 17 and 20, for h = φ(x) - γφ(x'). What the dictionary leaves of 17b joins the noise."""
+    p, d, w, posterior = m.parameters, m.policy.dictionary, m.workspace, m.experience.posterior
+    unexplained, s, gamma = _first_features(m, t), w.scratch, t.discount
+    ours = d.members[t.action, : ald.tile_count(d, t.action)]
+    theirs = d.members[t.next_action, : ald.tile_count(d, t.next_action)]
+    ald.embed(p.embedding, t.next_state, w.next_x)
+    w.kept.unexplained = ald.features(d, t.next_action, w.next_x, w.next_phi)
+    w.kept.action, w.kept.points, tiles = t.next_action, d.used.points, d.used.tiles
+    unexplained += gamma**2 * w.kept.unexplained
     if t.action == t.next_action:
-        unexplained -= 2 * t.discount * (ald.kernel(s.x, s.next_x) - overlap)
-    target = t.reward - (1 - t.discount) * p.prior_mean
-    observe(posterior, d.used.tiles, touched, target, p.noise + max(unexplained, 0.0))
-    add_drift(posterior, d.used.tiles, p.drift)
+        unexplained -= 2 * gamma * (ald.kernel(s.x, w.next_x) - dot(s.phi, ours, w.next_phi))
+    covariances(posterior, tiles, w.next_phi, theirs, w.next_gain)
+    _subtract(s.gain, gamma, w.next_gain, tiles)
+    ahead = dot(w.next_phi, theirs, s.gain)
+    spread = dot(s.phi, ours, s.gain) - gamma * ahead
+    if spread > 0.0:  # Else rounding has used up what was left to learn along h.
+        expected = dot(s.phi, ours, posterior.mean) - gamma * dot(w.next_phi, theirs, posterior.mean)
+        variance = spread + p.noise + max(unexplained, 0.0)
+        observe(posterior, tiles, s.gain, t.reward - (1 - gamma) * p.prior_mean - expected, variance)
+        _subtract(w.next_gain, ahead / variance, s.gain, tiles)
+    add_drift(posterior, tiles, p.drift)
     for action in range(len(d.sizes)):
         ald.coefficients(d, action, posterior.mean, m.policy.alpha)
 
@@ -181,12 +187,12 @@ class BayesianSarsa(Chooser):
         )
         slots = ald.slots(dictionary)
         embedding = ald.make_embedding(reserve, spec, settings["length_scale"])
-        x, phi, next_x, next_phi = (reserve.array(n) for n in (width, slots, width, slots))
+        now, ahead = ([reserve.array(n) for n in (width, slots, slots)] for _ in range(2))
         return Memory(
             Parameters(embedding, settings["noise"], settings["drift"], settings["prior_mean"]),
             Experience(make_posterior(reserve, slots)),
             Policy(dictionary, reserve.array(slots), reserve.array(width)),
-            Workspace(Scratch(x, phi, next_x, next_phi, reserve.record(_KEPT, action=-1))),
+            Workspace(ahead[0], ahead[1], ahead[2], reserve.record(_KEPT, action=-1), Scratch(*now)),
         )
 
     def compiled_parts(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The learners that choose among a plant's numbered actions, by their values."""
 
+import struct
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -14,10 +15,11 @@ from controller.learners.entry import ACT, EVALUATE, EVALUATE_MEANS, LEARN, MAX_
 from controller.learners.restoring import Arrays, require
 from controller.learners.screen import make_screen
 from controller.numerics.compiling import entry_point
-from controller.numerics.memory import Array, as_row, lasting_arrays
+from controller.numerics.memory import Array, as_row, lasting_arrays, writer
 from protocol.errors import UsageError
 from protocol.spec import Spec
 
+_NO_STATE = TypeError, ValueError, struct.error
 COMMON_SETTINGS = BASE_SETTINGS | exploration.SETTINGS
 
 
@@ -42,8 +44,10 @@ class Chooser(Learner):
         self._screen = make_screen(self.reserve, spec, self.settings, self.wary)
         self._io = entry.make_inputs(self.reserve, spec, self.settings["discount"], self.slices)
         self._state, self._next_state = self._io.state, self._io.next_state
+        self._write_state, self._write_next_state = writer(self._state), writer(self._next_state)
         memory = self.memory, self.explorer, self._screen, self._io
         self._run = entry_point(entry.run, self.compiled_parts(), memory, (0, 0, 0.0, 0, False))
+        self._sequence = None if spec.discrete else tuple  # The type of a state that is written as it is.
         self._length, self._decays = len(spec.low), as_row(self.explorer.progress)["decays"]
         self._action = -1  # What `act` or `step` last chose, while `step` may follow it.
 
@@ -84,11 +88,14 @@ class Chooser(Learner):
         require(arrays["workspace.owed"]["slices"][0] < entry.MOST_OWED, "workspace.owed")
 
     def act(self, state: Any, in_flight: Sequence[int] = ()) -> int:
-        self._action = self._ask(ACT, state, in_flight)
-        return self._action
+        self._action = action = self._ask(ACT, state, in_flight)
+        return action
 
     def step(self, state: Any, reward: float, terminated: bool = False, truncated: bool = False) -> int:
-        self._put(self._next_state, state)
+        try:
+            self._write_next_state(*(state if type(state) is self._sequence else self._numbers(state)))
+        except _NO_STATE:
+            raise self._refusal(entry.BAD_STATE) from None
         try:
             action: int = self._run(STEP, self._action, reward, 0, terminated)
         except (TypeError, ValueError):
@@ -111,8 +118,13 @@ class Chooser(Learner):
         next_action: int,
         terminated: bool = False,
     ) -> None:
-        self._put(self._state, state)
-        self._put(self._next_state, next_state)
+        try:
+            self._write_state(*(state if type(state) is self._sequence else self._numbers(state)))
+            self._write_next_state(
+                *(next_state if type(next_state) is self._sequence else self._numbers(next_state))
+            )
+        except _NO_STATE:
+            raise self._refusal(entry.BAD_STATE) from None
         self._action = -1
         try:
             code = self._run(LEARN, index(action), reward, index(next_action), terminated)
@@ -149,7 +161,10 @@ class Chooser(Learner):
         return float(max(self.explorer.scratch.mean.tolist()) / self._screen.progress["gain"])
 
     def _ask(self, op: int, state: Any, in_flight: Sequence[int]) -> int:
-        self._put(self._next_state, state)
+        try:
+            self._write_next_state(*(state if type(state) is self._sequence else self._numbers(state)))
+        except _NO_STATE:
+            raise self._refusal(entry.BAD_STATE) from None
         if len(in_flight):
             if len(in_flight) > MAX_IN_FLIGHT:
                 raise UsageError(f"{len(in_flight)} actions are in flight, and the limit is {MAX_IN_FLIGHT}")
@@ -159,16 +174,9 @@ class Chooser(Learner):
             raise self._refusal(action)
         return action
 
-    def _put(self, target: Array, state: Any) -> None:
-        try:
-            if not self._length:
-                target[0] = state
-            elif len(state) == self._length:
-                target[...] = state
-            else:
-                raise self._refusal(entry.BAD_STATE)
-        except (TypeError, ValueError):
-            raise self._refusal(entry.BAD_STATE) from None
+    def _numbers(self, state: Any) -> Any:
+        """Those of a state that is not a tuple."""
+        return np.asarray(state).tolist() if self._sequence else (state,)
 
     def _refusal(self, code: int) -> UsageError:
         if code == entry.BAD_ACTION:

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from controller.numerics.compiling import compiled, inlined
+from controller.numerics.compiling import compiled, has_wide_vectors, inlined
 from controller.numerics.memory import Array, Reserve
 
 LANES = 32
@@ -25,6 +25,7 @@ Batch: TypeAlias = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_WIDE = has_wide_vectors()
 _FUSE = ("contract",)
 
 
@@ -229,29 +230,27 @@ def copy(source: Array, target: Array) -> None:
 @compiled
 def combine(weights: Array, rows: Array) -> Batch:
     """The sum of weights[k] * rows[k], in whole blocks."""
-    a = b = c = d = splat(0.0)
-    for k in range(0, len(rows), BLOCK):
+    a = b = splat(0.0)
+    for k in range(0, len(rows), 2):
         a, b = a + weights[np.uintp(k)] * load(rows, k), b + weights[np.uintp(k + 1)] * load(rows, k + 1)
-        c, d = (
-            c + weights[np.uintp(k + 2)] * load(rows, k + 2),
-            d + weights[np.uintp(k + 3)] * load(rows, k + 3),
-        )
-    return (a + b) + (c + d)
+    return a + b
 
 
 @compiled
 def multiply_add(matrix: Array, rows: Array, out: Array) -> None:
     """out[i] += the sum of matrix[i, k] * rows[k]."""
-    for i in range(0, len(out), BLOCK):
-        a, b, c, d = load(out, i), load(out, i + 1), load(out, i + 2), load(out, i + 3)
+    for i in range(0, len(out), BLOCK if _WIDE else 2):  # As many sums as the registers hold.
+        j = i + 2 * _WIDE
+        a, b, c, d = load(out, i), load(out, i + 1), load(out, j), load(out, j + 1)
         for k in range(len(rows)):
             row, column = load(rows, k), np.uintp(k)  # Unsigned indices need no test for wrapping.
             a, b = a + matrix[np.uintp(i), column] * row, b + matrix[np.uintp(i + 1), column] * row
-            c, d = c + matrix[np.uintp(i + 2), column] * row, d + matrix[np.uintp(i + 3), column] * row
+            c, d = c + matrix[np.uintp(j), column] * row, d + matrix[np.uintp(j + 1), column] * row
         store(out, i, a)
         store(out, i + 1, b)
-        store(out, i + 2, c)
-        store(out, i + 3, d)
+        if _WIDE:
+            store(out, j, c)
+            store(out, j + 1, d)
 
 
 @inlined

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import caching, event
+from numba.core import caching, codegen, config, event
 from numba.extending import intrinsic, is_jitted
 
 from controller.numerics import compile_progress, linking, nests
@@ -33,6 +33,11 @@ _OPTIONS = {
 _DIGEST_BYTES = hashlib.sha256().digest_size
 LONGEST_TURN = 120
 """In seconds: how long to wait for another process that is compiling the same code, and may be stopped."""
+
+
+def has_wide_vectors() -> bool:
+    """Whether code is compiled for AVX-512, whose registers hold four times what AVX2's or NEON's do."""
+    return "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
 
 
 def compiled(function: F) -> F:

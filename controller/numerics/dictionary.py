@@ -17,7 +17,7 @@ import numpy as np
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Record, Reserve, columns
 from controller.numerics.simd import WIDTH, decay, fma, load, splat, splat_at, store, total
-from controller.numerics.tiles import TILE, add_products, add_rows, load_tile, row_sums, zero_tile
+from controller.numerics.tiles import TILE, add_rows, load_tile, times
 from protocol.spec import Spec
 
 _USED = columns(points=int, tiles=int, blocks=int)
@@ -166,12 +166,7 @@ def features(d: Dictionary, group: int, x: Array, phi: Array) -> float:
     explained = splat(0.0)
     for i in range(tiles - 1, -1, -1):  # From the last row up, so that φ can overwrite k.
         tile = d.members[group, i]
-        sums, at = zero_tile(), d.first_block[tile] * TILE
-        for j in range(i + 1):
-            sums = add_products(
-                load_tile(d.inverse, at + j * TILE), load(phi, d.members[group, j] * WIDTH), sums
-            )
-        row = row_sums(sums)
+        row = times(d.inverse, d.first_block[tile] * TILE, True, phi, d.members[group], i + 1)
         store(phi, tile * WIDTH, row)
         explained = fma(row, row, explained)
     return 1.0 - float(total(explained))

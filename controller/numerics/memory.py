@@ -1,8 +1,9 @@
 """Reserving a learner's arrays and records, under a limit, before the first tick."""
 
+import functools
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,6 +81,11 @@ def lasting_arrays(memory: Any, prefix: str = "") -> Iterator[tuple[str, Array]]
             yield prefix + name, as_row(value)
         elif hasattr(value, "_asdict"):
             yield from lasting_arrays(value, f"{prefix}{name}.")
+
+
+def writer(array: Array) -> Callable[..., None]:
+    """Takes each of a float64 array's numbers as an argument. It takes half as long as an assignment."""
+    return functools.partial(struct.Struct(f"{array.size}d").pack_into, array.data, 0)
 
 
 def as_row(record: Record) -> Array:

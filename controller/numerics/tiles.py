@@ -18,12 +18,6 @@ def load_tile(a: Array, at: int) -> Any:
 
 
 @inlined
-def zero_tile() -> Any:
-    zero = splat(0.0)
-    return zero, zero, zero, zero, zero, zero, zero, zero
-
-
-@inlined
 def add_rows(t: Any, weights: Array, at: int, start: Any) -> Any:
     """start + Tᵀw, where w is the eight weights from `at`."""
     even = fma(t[0], splat_at(weights, at), start)
@@ -37,15 +31,21 @@ def add_rows(t: Any, weights: Array, at: int, start: Any) -> Any:
 
 
 @inlined
-def add_products(t: Any, v: Any, s: Any) -> Any:
-    """S plus each row of T times v, lane by lane: `row_sums` of the result adds Tv to those of S."""
-    return (
-        fma(t[0], v, s[0]), fma(t[1], v, s[1]), fma(t[2], v, s[2]), fma(t[3], v, s[3]),
-        fma(t[4], v, s[4]), fma(t[5], v, s[5]), fma(t[6], v, s[6]), fma(t[7], v, s[7]),
-    )  # fmt: skip
+def _four_rows(a: Array, at: int, packed: bool, vector: Array, tiles: Array, count: int) -> Any:
+    p = q = r = s = splat(0.0)
+    for n in range(count):
+        block, v = at + (n if packed else tiles[n]) * TILE, load(vector, tiles[n] * WIDTH)
+        p, q = fma(load(a, block), v, p), fma(load(a, block + 8), v, q)
+        r, s = fma(load(a, block + 16), v, r), fma(load(a, block + 24), v, s)
+    return pair_sums(pair_sums(p, q), pair_sums(r, s))
 
 
 @inlined
-def row_sums(t: Any) -> Any:
-    upper = pair_sums(pair_sums(t[0], t[1]), pair_sums(t[2], t[3]))
-    return pair_sums(upper, pair_sums(pair_sums(t[4], t[5]), pair_sums(t[6], t[7])))
+def times(a: Array, at: int, packed: bool, vector: Array, tiles: Array, count: int) -> Any:
+    """The row of blocks that starts at `at`, times the first `count` of these `tiles` of a vector.
+
+    If the row is `packed`, it holds blocks for those tiles alone. Four of its rows are summed at a time,
+    since AVX2 has too few registers for eight.
+    """
+    upper = _four_rows(a, at, packed, vector, tiles, count)
+    return pair_sums(upper, _four_rows(a, at + TILE // 2, packed, vector, tiles, count))

@@ -22,6 +22,7 @@ Advice = Callable[[Reading], Any]
 
 _ROUNDING = 0.01  # Of a drive's range: a plant that applies it this closely has only rounded it, as PWM does.
 _DELAY_EVIDENCE = 3  # How many ticks in a row must disagree with the delay before it changes.
+_UNANSWERABLE = NO_STATE | TERMINATED  # With either, the answer is only a receipt.
 _ENDING_ONLY = NO_STATE | TERMINATED  # No value follows a terminal state, so that state is not needed.
 
 
@@ -66,14 +67,10 @@ class Agent:
             self._next_marks ^= FROZEN
 
     def choose(self, reading: Reading) -> Any:
-        if reading.flags & (TERMINATED | NO_STATE):
-            return self._idle  # The answer is only a receipt.
+        if reading.flags & _UNANSWERABLE:
+            return self._idle
         state = reading.state[0] if self._discrete else reading.state
-        if not self.delay or reading.flags & FIRST:  # The plant waits for an episode's first answer.
-            return self.policy(state)
-        sent, unseen = self._sent, reading.steps - 1
-        in_flight = [sent[max(min(unseen - back, -1), -len(sent))] for back in range(self.delay, 0, -1)]
-        return self.policy(state, in_flight)
+        return self.policy(state, self._in_flight(reading)) if self.delay else self.policy(state)
 
     def note(self, reading: Reading, chosen: Any) -> None:
         _, numbers, reward, action, age, flags, _, _, steps = reading
@@ -91,12 +88,14 @@ class Agent:
             and self._state is not None
             and (not flags & PARTIAL or flags & (PARTIAL | TERMINATED) == _ENDING_ONLY)
         ):
-            self.shed += len(self.backlog) == BACKLOG
-            self.backlog.append((self._state, action, reward, state, held, bool(flags & TERMINATED)))
+            if len(self.backlog) == BACKLOG:
+                self.shed += 1
+            self.backlog.append((self._state, action, reward, state, held, flags & TERMINATED > 0))
         if 0 < age <= len(sent) and action != sent[-age] and not flags & NO_ACTION:
             self.overrides += not self._roundings or self._differs(action, sent[-age])
         sent.append(held)
-        self._state, self._step = None if flags & NO_STATE else state, self._step + steps
+        self._state = None if flags & NO_STATE else state
+        self._step += steps
         if (age != self.delay + 1 or self._other_delays) and chosen is not None and 0 < age < self._step:
             self._weigh_delay(min(age - 1, MAX_IN_FLIGHT))
         if flags & LAST and self._keeps_transitions:
@@ -115,6 +114,12 @@ class Agent:
     def finish(self) -> None:
         while self.backlog:
             self.learn()
+
+    def _in_flight(self, reading: Reading) -> list[Any]:
+        if reading.flags & FIRST:  # The plant waits for an episode's first answer.
+            return []
+        sent, unseen = self._sent, reading.steps - 1
+        return [sent[max(min(unseen - back, -1), -len(sent))] for back in range(self.delay, 0, -1)]
 
     def _differs(self, applied: Any, sent: Any) -> bool:
         return any(map(operator.gt, map(abs, map(operator.sub, applied, sent)), self._roundings))
@@ -150,7 +155,7 @@ class ObservingAgent(Agent):
 
     def choose(self, reading: Reading) -> Any:
         self._observe(reading)
-        return super().choose(reading)
+        return Agent.choose(self, reading)
 
     def watch(self, reading: Reading, chosen: Any = None) -> None:
         self._observe(reading)
@@ -167,11 +172,9 @@ class ObservingAgent(Agent):
             applied,
             steps,
             math.nan if flags & NO_REWARD else reward,
-            bool(flags & TERMINATED),
+            flags & TERMINATED > 0,
         )
-        if self._baseline and not flags & (
-            NO_STATE | TERMINATED
-        ):  # Even unanswered, for its integral's sake.
+        if self._baseline and not flags & _UNANSWERABLE:  # Even unanswered, for its integral's sake.
             self.advice = self._baseline(reading)
 
 

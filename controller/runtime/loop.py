@@ -144,9 +144,10 @@ class ControlLoop:
         read_at, period = connection.read_at, connection.period
         hurried = bool(period) and not done
         self.slack_ends = read_at + max(period - _RESERVE, 0.75 * period) if hurried else math.inf
-        sent = clock()
+        # Where training fills the slack, one slice stands for this transition. The rest follow housekeeping.
+        share = 1 if self._trains_in_slack and period else self._slices
+        learned, planned, newer, sent = 0, 0, None, clock()
         agent.note(reading, chosen)
-        learned, planned, newer = 0, 0, None
         if agent.backlog and not self.being_copied:  # One is always learned, or a slow learner never would.
             agent.learn()
             learned = 1
@@ -155,16 +156,14 @@ class ControlLoop:
             cpu_before, before = thread_time(), clock()
             more, newer = self._work(agent.learn, len(agent.backlog), self.slack_ends)
             learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
-        # With such a learner, one slice stands for that one transition, and the rest follow housekeeping.
-        share = 1 if self._trains_in_slack and period else self._slices
         if share and not (self.being_copied or agent.backlog):
             if hurried and not self._trains_in_slack:
                 planned, newer = self._work(self._plan_a_slice, share, self.slack_ends)
             else:
                 agent.learner.plan(planned := share)
-        self.skipped_slices += share - planned
-        step = chose - began + clock() - sent
+        step = clock() - sent + chose - began
         cpu = thread_time() - cpu
+        self.skipped_slices += share - planned
         self.journal.write(
             read_at - self.began, reading, chosen, learned, planned, chose - began, step, min(cpu, step),
             agent.marks, agent.advice,

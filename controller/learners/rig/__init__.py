@@ -25,7 +25,7 @@ from controller.learners.rig.tuning import Tuning
 from controller.learners.rig.workspace import make_parameters, make_workspace
 from controller.learners.settings import Setting
 from controller.numerics.compiling import entry_point
-from controller.numerics.memory import Array, Reserve
+from controller.numerics.memory import Array, Reserve, writer
 from controller.numerics.simd import WIDTH
 from protocol.errors import UsageError
 from protocol.spec import Spec
@@ -35,12 +35,12 @@ Drives = tuple[float, ...]
 
 def _numbers(what: str, values: Any, count: int) -> tuple[float, ...]:
     try:
-        numbers = tuple(np.asarray(values, float).reshape(count).tolist())
-    except (TypeError, ValueError):
-        numbers = (math.nan,)
-    if not sum(map(abs, numbers)) < LARGEST:
-        raise UsageError(f"{what} must be {count} finite number{'s' * (count > 1)}, and {values!r} is not")
-    return numbers
+        numbers = values if type(values) is tuple else tuple(np.asarray(values, float).ravel().tolist())
+        if len(numbers) == count and math.hypot(*numbers) < LARGEST:
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise UsageError(f"{what} must be {count} finite number{'s' * (count > 1)}, and {values!r} is not")
 
 
 class RigLearner(Learner):
@@ -74,6 +74,8 @@ class RigLearner(Learner):
             make_live(self.reserve, p.plant, len(p.taps.policy), MAX_IN_FLIGHT) for _ in range(2)
         )
         self._run = entry_point(run, {}, (self.memory, lives), (0, 0, False, False, 0.0))
+        self._write_state, self._write_applied = writer(self._live.state), writer(self._live.applied)
+        self._write_aside = writer(self._aside.state), writer(self._aside.applied)
         self._newest: tuple[float, ...] | None = None  # The state that `act`, `step` or `learn` gave last.
         self._unpaid = False  # Whether `act` gave it, so that `learn` may yet bring its reward.
         self._action: Drives = spec.idle_action
@@ -133,14 +135,12 @@ class RigLearner(Learner):
         """Whether the last choice was the baseline's."""
         return bool(self._live.handover["baseline_drives"])
 
-    def observe(self, *reading: Any) -> None:
+    def observe(self, state: Any, applied: Any, ticks: int, reward: float, terminated: bool) -> None:
         """A state or None, the drives that led to it, the ticks since the last (0 at an episode's start),
         the reward or NaN, and whether the episode terminated."""
-        state, applied, ticks, reward, terminated = reading
-        live = self._live
         if state is not None:
-            live.state[:] = state
-        live.applied[:] = applied
+            self._write_state(*state)
+        self._write_applied(*applied)
         self._run(OBSERVE, ticks, state is not None, terminated, reward)
 
     def choose(self, in_flight: Sequence[Drives], explore: bool, baseline: Drives | None = None) -> Drives:
@@ -162,7 +162,11 @@ class RigLearner(Learner):
     def _drives(self, actions: Sequence[Any]) -> list[Drives]:
         if len(actions) > MAX_IN_FLIGHT:
             raise UsageError(f"at most {MAX_IN_FLIGHT} actions can be in flight")
-        return [_numbers("an action", action, len(self.spec.drives)) for action in actions]
+        return (
+            [_numbers("an action", action, len(self.spec.drives)) for action in actions]
+            if len(actions)
+            else []
+        )
 
     def act(self, state: Any, in_flight: Sequence[Any] = ()) -> Drives:
         """Within an episode, `state` is taken to be the next after the last, unless `learn` just gave it."""
@@ -176,8 +180,11 @@ class RigLearner(Learner):
     def greedy(self, state: Any, in_flight: Sequence[Any] = ()) -> Drives:
         """It keeps a history of its own, of the states that it was given since `end_episode`."""
         live, state, in_flight = self._aside, self._state(state), self._drives(in_flight)
-        live.state[:], live.applied[:] = state, self._greedy_action
-        live.in_flight[: len(in_flight)] = in_flight or 0.0
+        write_state, write_applied = self._write_aside
+        write_state(*state)
+        write_applied(*self._greedy_action)
+        if in_flight:
+            live.in_flight[: len(in_flight)] = in_flight
         self._run(ASIDE + OBSERVE, self._greedy_ticks, True, False, math.nan)
         self._run(ASIDE + CHOOSE, len(in_flight), False, False, 0.0)
         chosen = tuple(live.chosen.tolist())

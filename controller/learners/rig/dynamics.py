@@ -12,7 +12,6 @@ import numpy as np
 from controller.learners.rig.layout import Layout
 from controller.learners.rig.taps import make_scales, read_taps
 from controller.numerics.batch import (
-    BLOCK,
     Batch,
     batches,
     exp,
@@ -95,11 +94,10 @@ def features(d: Dynamics, taps: Array, tape: Array, t: int, x: Array) -> int:
 @compiled
 def drawn_change(draws: Array, phi: Array) -> Batch:
     """wᵀφ with each lane's own w, given one reading's draws."""
-    a = b = c = d = splat(0.0)
-    for k in range(0, len(phi), BLOCK):
+    a = b = splat(0.0)
+    for k in range(0, len(phi), 2):
         a, b = a + load(draws, k) * load(phi, k), b + load(draws, k + 1) * load(phi, k + 1)
-        c, d = c + load(draws, k + 2) * load(phi, k + 2), d + load(draws, k + 3) * load(phi, k + 3)
-    return (a + b) + (c + d)
+    return a + b
 
 
 @compiled
