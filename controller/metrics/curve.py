@@ -1,7 +1,9 @@
 """The learning curve: returns by episode, or by window of steps on a plant with no episodes."""
 
+import itertools
 import struct
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -54,32 +56,39 @@ def comparable(entry: dict[str, Any]) -> bool:
 class Curve:
     """Splits rows into entries. All that it remembers is in `state`, a record of the type CURVE."""
 
-    def __init__(self, episodic: bool, state: Array) -> None:
-        self.episodic, self._state = episodic, state
+    def __init__(self, episodic: bool, state: Array, pause: Callable[[], None] = lambda: None) -> None:
+        self.episodic, self._state, self._pause = episodic, state, pause
 
     def add(self, flags: Array, steps: Array, rewards: Array, lost: Array) -> bytes:
         """Returns the entries that these rows complete, packed."""
-        state, entries = self._state, []
+        state, entries, last = self._state, [], flags & LAST > 0
         # An episode that begins with no end to the one before: a fault or a lost link cut that one short.
-        abrupt = (flags & FIRST > 0) & np.concatenate(([state["in_episode"]], flags[:-1] & LAST == 0))
+        abrupt = (flags & FIRST > 0) & np.concatenate(([state["in_episode"]], ~last[:-1]))
         if self.episodic:
-            stops = np.flatnonzero(abrupt | (flags & LAST > 0))
+            stops = np.flatnonzero(abrupt | last)
         else:
             stops = np.flatnonzero(np.diff((state["steps"] + np.cumsum(steps)) // WINDOW, prepend=0))
-        start, cut = 0, abrupt | (flags & CUT > 0)
-        by_baseline = steps * (flags & BY_BASELINE > 0)
-        for end in (*(stops + 1).tolist(), None):
-            state["steps"] += steps[start:end].sum()
-            state["total"] = running_sum(float(state["total"]), rewards[start:end])
-            state["lost"] += lost[start:end].sum()
-            state["baseline_steps"] += by_baseline[start:end].sum()
-            state["flags"] |= np.bitwise_or.reduce(flags[start:end])
-            state["cut"] |= cut[start:end].any()
+        self._pause()
+        starts, ends = np.append(0, stops[stops < len(flags) - 1] + 1), stops.tolist()
+        counts = (np.add.reduceat(part, starts) for part in (steps, lost, steps * (flags & BY_BASELINE > 0)))
+        marks = np.bitwise_or.reduceat(flags, starts), np.logical_or.reduceat(abrupt, starts)
+        pieces = zip(*(part.tolist() for part in (starts, *counts, *marks)), strict=True)
+        for (start, *sums), end in itertools.zip_longest(pieces, ends):
+            self._pause()
+            self._extend(rewards[start : None if end is None else end + 1], *sums)
             if end is not None:
-                entries.append(self._end_entry(bool(flags[end - 1] & TERMINATED)))
-                start = end
-        state["in_episode"] = not flags[-1] & LAST
+                entries.append(self._end_entry(bool(flags.item(end) & TERMINATED)))
+        state["in_episode"] = not last[-1]
         return b"".join(entries)
+
+    def _extend(
+        self, rewards: Array, steps: int, lost: int, by_baseline: int, flags: int, abrupt: bool
+    ) -> None:
+        steps_before, total, lost_before, by_baseline_before, flags_before, cut, *rest = self._state.item()
+        self._state[...] = (
+            steps_before + steps, running_sum(total, rewards), lost_before + lost,
+            by_baseline_before + by_baseline, flags_before | flags, bool(cut or abrupt or flags & CUT), *rest,
+        )  # fmt: skip
 
     def cut_short(self) -> bytes:
         """End the episode that is under way, if there is one."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,11 +41,11 @@ class _Episode:
 
     def add(self, rows: Array) -> None:
         if self.states < LONGEST:
-            self.pieces.append(rows[: LONGEST - self.states].copy())
-        stepped = rows["steps"] > 0
-        self.by_baseline += (by_baseline := int(np.count_nonzero(rows["flags"][stepped] & BY_BASELINE)))
+            self.pieces.append(np.frombuffer(rows[: LONGEST - self.states].tobytes(), rows.dtype))
+        stepped, flags = rows["steps"] > 0, rows["flags"]
+        self.by_baseline += (by_baseline := int(np.count_nonzero(flags[stepped] & BY_BASELINE)))
         self.by_learner += int(np.count_nonzero(stepped)) - by_baseline
-        self.states, self.flags = self.states + len(rows), self.flags | np.bitwise_or.reduce(rows["flags"])
+        self.states, self.flags = self.states + len(rows), self.flags | int(np.bitwise_or.reduce(flags))
         self.total += float(rows["reward"][stepped].sum(dtype=float))
 
     @property
@@ -96,7 +97,10 @@ def _short(columns: Array) -> list[list[float]]:
 class Signals:
     """Give it every row of a run in turn. Episodes that were cut short count only for their limit hits."""
 
-    def __init__(self, spec: Spec, step_seconds: float | None) -> None:
+    def __init__(
+        self, spec: Spec, step_seconds: float | None, pause: Callable[[], None] = lambda: None
+    ) -> None:
+        self._pause = pause
         self._spec, self._step_seconds, self._hits = spec, step_seconds, responses.LimitHits(spec)
         self._current, self._whole = _Episode(), 0
         self._shown: dict[str, _Episode] = {}
@@ -111,6 +115,7 @@ class Signals:
             if part["flags"][0] & FIRST:
                 self._end(whole=False)
             while len(part):
+                self._pause()
                 room = len(part) if self._spec.episodic else STRETCH - self._current.states
                 self._current.add(piece := part[:room])
                 self._hits.add(piece["state"], bool(piece["flags"][0] & FIRST))

@@ -43,7 +43,7 @@ class Tally:
         self.entries = bytearray()
         """Of the learning curve, packed."""
         self.trail = Trail()
-        self._curve = Curve(episodic, self.totals["curve"])
+        self._curve = Curve(episodic, self.totals["curve"], pause)
         self._times = {name: Histogram(self.totals[name]) for name in TIMES}
 
     @property
@@ -62,19 +62,24 @@ class Tally:
         totals["commands"] += np.count_nonzero(rows["command"])
         if not len(rows := state_rows(rows)):
             return []
-        steps, flags = rows["steps"].astype(np.int64), rows["flags"]
+        steps, flags = rows["steps"].astype(np.int64), rows["flags"].copy()
+        self._pause()
         stepped = steps > 0
         unseen = steps - stepped
         lost = unseen + (flags & np.where(flags & STEERED, PARTIAL & ~NO_REWARD, PARTIAL) > 0)
+        self._pause()
         rewards = rows["reward"] * stepped.astype(np.float64)  # One that is not known is 0.
         totals["total_reward"] = running_sum(float(totals["total_reward"]), rewards)
         totals["seconds"] = rows["time"][-1]
+        self._pause()
         totals["ticks"] += steps.sum()
         totals["baseline_steps"] += steps[flags & BY_BASELINE > 0].sum()
         totals["lost"] += lost.sum()
         totals["missed"] += np.maximum(unseen, rows["age"] > 1).sum()  # A lost state gets no answer.
         totals["watchdog_stops"] += np.count_nonzero(flags & WATCHDOG)
+        self._pause()
         self._add_times(rows, stepped)
+        self._pause()
         self.trail.add(rows)
         self._pause()
         return self._keep(self._curve.add(flags, steps, rewards, lost))
@@ -101,6 +106,7 @@ class Tally:
         times = {"step": wall, "step_cpu": cpu, "choose": rows["choose_us"][answered]}
         times["round_trip"] = round_trip[round_trip > 0]
         totals["controller"] += np.count_nonzero(wall > cpu + STALL_US)
+        self._pause()
         if self.rate_hz:
             times["jitter"] = late = rows["late_us"][stepped]
             skipped = np.ceil(late * (self.rate_hz / 1e6) - 0.5)

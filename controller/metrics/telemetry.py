@@ -8,6 +8,7 @@ from typing import Any
 
 import msgpack
 import zmq
+from zmq.backend import Socket as Bare
 
 from protocol.errors import UsageError
 from protocol.links.endpoint import AddressInUse, Endpoint
@@ -17,6 +18,7 @@ SNAPSHOT_EVERY = 1.0
 _MOST_EPISODES = 128  # Between two statuses.
 _QUEUE = 512  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
 _LARGEST = 1 << 20
+_MORE = int(zmq.SNDMORE)
 
 
 class Publisher:
@@ -80,12 +82,14 @@ class Publisher:
         if now >= self._snapshot_at or last:
             self._snapshot_at = now + SNAPSHOT_EVERY - 0.01
             messages.append(("snapshot", snapshot))
+        pack = msgpack.Packer().pack
         stamp = {"timestamp": self._epoch + now}
         self._pause()
-        frames = [(topic.encode(), msgpack.packb(stamp | content)) for topic, content in messages]
+        frames = [(topic.encode(), pack(stamp | content)) for topic, content in messages]
         self._pause()
-        for pair in frames:  # In one go, so that viewers on this machine wake once, and not once a message.
-            self._endpoint.socket.send_multipart(pair)
+        for topic, payload in frames:  # In one go, so that viewers on this machine wake only once.
+            Bare.send(self._endpoint.socket, topic, _MORE)
+            Bare.send(self._endpoint.socket, payload)
 
     def close(self) -> None:
         if self._endpoint:

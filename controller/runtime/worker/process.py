@@ -28,7 +28,7 @@ from controller.storage.recording import records
 from protocol.errors import TickwiseError
 from protocol.spec import Spec
 
-_BATCH = 512  # Rows. It bounds a piece of work, however far behind the worker has fallen.
+_BATCH = 1024  # Rows. It bounds a piece of work, however far behind the worker has fallen.
 
 
 class Outputs:
@@ -51,7 +51,9 @@ class Outputs:
         self._run["commands_at"] = self._take_commands(spec, stack, **config["commands"])
         self._signals = LiveSignals(spec)
         self._episodes = (
-            Signals(spec, config["header"]["history"]["step_seconds"]) if config["json"] else None
+            Signals(spec, config["header"]["history"]["step_seconds"], self._pause)
+            if config["json"]
+            else None
         )
         self._drawn: deque[dict[str, float]] = deque(maxlen=SAMPLES if spec.drives else 0)
         self._progress = stack.enter_context(Progress(config["display"], pause=self._pause))
@@ -75,12 +77,15 @@ class Outputs:
     def handle(self, report: dict[str, Any]) -> None:
         self._cpu_yield.state_at = report.get("state_at", 0.0)
         self._notes += report["notes"]
+        self._pause()
         ended = self._read_rows(report["rows"])
         status = self._tally.figures() | report["status"] | self._outline.figures()
         status["episode"] = self._tally.whole_entries
+        self._pause()
         samples = [{"timestamp": report["began"] + time} | values for time, values in self._signals.take()]
         view = self._run | status | {"curve": self._outline.points(), "curve_stride": self._outline.stride}
         self._publisher.publish(status, view, ended, self._notes, "last" in report, samples)
+        self._pause()
         self._progress.say(self._notes)
         self._drawn += samples
         self._progress.show(view | {"samples": list(self._drawn)})
@@ -108,9 +113,11 @@ class Outputs:
             if self._episodes:
                 self._pause()
                 self._episodes.add(rows)
+            self._pause()
             with contextlib.suppress(OSError):  # With the temporary folder full, they stay in memory.
                 while tally.entries:
                     del tally.entries[: self._entries.write(tally.entries)]
+            self._pause()
             shared.totals[slot := 1 - shared.progress.totals_slot] = tally.totals
             shared.progress.totals_slot = slot
             shared.progress.rows += len(rows)
