@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [steps] [links] [rates] [overheads]. It exits 1 if a target is missed."""
+"""python -m benchmarks.speed [PART]... It exits 1 if a target is missed."""
 
 import importlib
 import os
@@ -7,13 +7,17 @@ import sys
 
 from benchmarks.speed.sheet import Sheet
 
-PARTS = ("steps", "links", "rates", "overheads")
+PARTS = ("steps", "training", "scaling", "compiling", "links", "rates", "highest_rates", "overheads")
 
 
 def main():
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+    from controller.numerics.compiling import has_wide_vectors
+
     cpus = sorted(os.sched_getaffinity(0))
-    print(f"{platform.machine()}, Python {platform.python_version()}. Nothing is pinned: every process, ours")
+    vectors = "AVX-512" if has_wide_vectors() else "narrower vectors than AVX-512's"
+    print(f"{platform.machine()} with {vectors}, and Python {platform.python_version()}.")
+    print("Nothing is pinned: every process, ours", end=" ")
     print(
         f"and the peers', may run on CPUs {cpus} at normal priority. Load before: {os.getloadavg()[0]:.2f}."
     )

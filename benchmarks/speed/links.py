@@ -6,52 +6,65 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed import plants
-from benchmarks.speed.peers.echoes import pty_echo, zeromq_echo
+from benchmarks.speed.peers.echoes import pty_echo, round_trips, zeromq_echo
 from benchmarks.speed.peers.remote_environments import async_vector_step, dm_env_rpc_step
 from controller import LEARNERS, save_learner
 from controller.learners import learner_class
-from controller.runtime.demo import free_address
 from tests.helpers import summary_of
 
-ROUNDS, TICKS, RATE = 5, 2000, 1000
+ROUNDS, TICKS, RATE = 11, 1500, 1000
 SARSA = ("--learner", "bayesian-sarsa")
+MAIN_LEARNERS = {"bayesian-sarsa": SARSA, "planner": ("mountain-car",), "rig": ("servo",)}
+LINKS = {"ZeroMQ": (zeromq_echo, ()), "a pty": (pty_echo, ("--serial",))}
 
 
 def demo(*words):
     """With learning and telemetry on, and progress going to a pipe."""
-    return summary_of("demo", *words, "--no-save", "--telemetry", free_address())
+    with tempfile.TemporaryDirectory() as folder:
+        return summary_of("demo", *words, "--no-save", "--telemetry", f"ipc://{folder}/telemetry")
 
 
 def _ours(*words):
     def trips(count, rate):
-        figures = demo(*SARSA, "--steps", count, f"--rate={rate}" if rate else "--lockstep", *words)[
-            "round_trip_us"
-        ]
+        figures = demo(*words, "--steps", count, "--rate", rate)["round_trip_us"]
         return figures["p50"], figures["p99"]
 
     return trips
 
 
-def _peer(function):
-    return lambda count, rate: tuple(np.percentile(function(count, rate), (50, 99)))
+def _peer(function, *first, **options):
+    return lambda count, rate: tuple(np.percentile(function(*first, count, rate, **options), (50, 99)))
+
+
+def _take_turns(sheet, title, entrants, rounds):
+    """The first is the yardstick. Returns each one's ratios to it, of medians over rounds."""
+    figures = np.median([[run(TICKS, RATE) for run in entrants.values()] for _ in range(rounds)], axis=0)
+    sheet.table(f"Round trip at {RATE:,} Hz {title}, µs", "", "p50", "p99", "Ratios to the first")
+    for name, own in zip(entrants, figures, strict=True):
+        sheet.row(name, *own, tuple(own / figures[0]))
+    return dict(zip(entrants, figures / figures[0], strict=True))
 
 
 def against_peers(sheet):
-    entrants = {
-        "tickwise over ZeroMQ": _ours(),
-        "bare pyzmq echo": _peer(zeromq_echo),
+    for link, (echo, flags) in LINKS.items():
+        ours = {name: _ours(*words, *flags) for name, words in MAIN_LEARNERS.items()}
+        ratios = _take_turns(sheet, f"over {link}", {"bare echo": _peer(round_trips, echo), **ours}, ROUNDS)
+        for name in ours:
+            sheet.target(f"{name} over {link}: median round trip, in echoes", ratios[name][0], "at most", 1.3)
+            sheet.target(f"{name} over {link}: p99 round trip, in echoes", ratios[name][1], "at most", 2)
+    blocking = {
         "dm_env_rpc": _peer(dm_env_rpc_step),
         "Gymnasium AsyncVectorEnv": _peer(async_vector_step),
-        "tickwise over a pty": _ours("--serial"),
-        "bare pty echo": _peer(pty_echo),
+        "bare pyzmq echo that blocks": _peer(round_trips, zeromq_echo, spin=False),
+        **{
+            f"{name}, --spin never": _ours(*words, "--spin", "never") for name, words in MAIN_LEARNERS.items()
+        },
+        "bayesian-sarsa": _ours(*SARSA),
     }
-    rounds = np.array([[run(TICKS, RATE) for run in entrants.values()] for _ in range(ROUNDS)])
-    sheet.table(f"Round trip at {RATE:,} Hz, µs", "", "p50", "p99")
-    for name, figures in zip(entrants, np.median(rounds, axis=0), strict=True):
-        sheet.row(name, *figures)
-    for ours, theirs, limit in ((0, 1, 1.3), (0, 2, 0.25), (4, 5, 1.5)):
-        what = f"median round trip: {list(entrants)[ours]} against {list(entrants)[theirs]}"
-        sheet.target(what, float(np.median(rounds[:, ours, 0] / rounds[:, theirs, 0])), "at most", limit)
+    ratios = _take_turns(sheet, "beside the peers that block", blocking, 3)
+    sheet.target(
+        "bayesian-sarsa: median round trip, in dm_env_rpc's", ratios["bayesian-sarsa"][0], "at most", 0.25
+    )
 
 
 def _both_links(*words):

@@ -11,6 +11,7 @@ from benchmarks.speed.peers.numpy_sarsa import NumpySarsa
 from benchmarks.speed.plants import Wander, full_sarsa
 from controller import LEARNERS, make_learner
 from controller.learners import learner_class
+from controller.trials.trial import Bench, Trial
 from sim_plant import load_task
 
 ROUNDS = 7
@@ -42,13 +43,26 @@ def step_us(learner, transitions):
     return mean_us(learner.step, [(following, reward) for _, _, reward, following, _, _ in transitions])
 
 
+def in_the_loop(task, steps):
+    """The median that a summary gives, of 2,000 more steps after so many."""
+    (first := Bench(Trial(task, "bayesian-sarsa"))).loop.run(steps=steps)
+    (more := Bench(Trial(task), first.loop.agent)).loop.run(steps=2000)
+    return more.close()["step_us"]["p50"]
+
+
 def as_arrays(transitions):
     return [(np.array(s), a, r, np.array(s1), a1, ended) for s, a, r, s1, a1, ended in transitions]
 
 
 def against_peers(sheet):
     sheet.table(
-        "Bayesian SARSA beside its peers, µs a step", "Task", "Points", "tickwise", "NumPy", "MushroomRL"
+        "Bayesian SARSA beside its peers, µs a step",
+        "Task",
+        "Points",
+        "tickwise",
+        "NumPy",
+        "MushroomRL",
+        "In the loop",
     )
     for task, steps, least in (("mountain-car", 15_000, 5), ("puddle-world", 6000, 20)):
         plant = load_task(task)
@@ -65,11 +79,19 @@ def against_peers(sheet):
             fresh = make_learner(spec, "bayesian-sarsa")
             play(fresh, load_task(task), steps)
             rounds.append(
-                (step_us(fresh, last), mean_us(copy.deepcopy(twin).step, last), mean_us(mushroom, last))
+                (
+                    step_us(fresh, last),
+                    mean_us(copy.deepcopy(twin).step, last),
+                    mean_us(mushroom, last),
+                    in_the_loop(task, steps),
+                )
             )
         sheet.row(task, points, *np.median(rounds, axis=0))
-        over_numpy, over_mushroom = np.median([(n / t, m / t) for t, n, m in rounds], axis=0)
+        over_numpy, over_mushroom, looped = np.median(
+            [(n / t, m / t, n / t2) for t, n, m, t2 in rounds], axis=0
+        )
         sheet.target(f"{task}: times faster than NumPy", over_numpy, "at least", least)
+        sheet.target(f"{task}: the same, as the loop times it", looped, "at least", least)
         if task == "mountain-car":
             sheet.target(f"{task}: times faster than MushroomRL", over_mushroom, "at least", 30)
 

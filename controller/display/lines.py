@@ -81,7 +81,12 @@ def _learning_rows(s: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _timing_rows(s: Summary) -> Iterator[tuple[str, str]]:
-    yield "ticks", f"{s['ticks']:,} in {s['seconds']:.1f} s; {share_of(s['missed'], s['ticks'])} missed"
+    ticks = f"{s['ticks']:,} in {s['seconds']:.1f} s; {share_of(s['missed'], s['ticks'])} missed"
+    if skipped := s["stalls"]["skipped_deadlines"]:
+        ticks += f"; {share_of(skipped, s['ticks'] + skipped)} deadlines skipped"
+    yield "ticks", ticks
+    if slower := s.get("rate_that_would_hold_hz"):
+        yield "rate", f"not held; by these round trips and this jitter, {slower:,g} Hz would hold"
     if s["step_us"]:
         yield "step", _times(s["step_us"])
     if s["round_trip_us"] and s["choose_us"]:

@@ -13,7 +13,8 @@ from protocol.errors import UsageError
 
 # A step is judged on its thread's CPU time, so that a busy machine doesn't change the verdict.
 _HISTOGRAMS = {"step": "step_cpu", "round_trip": "round_trip", "jitter": "jitter"}
-FORMS = "step.p99=200us, round_trip.p50=1ms, jitter.max=2ms, missed=0.1% or missed=3"
+_COUNTS = ("missed", "skipped")
+FORMS = "step.p99=200us, round_trip.p50=1ms, jitter.max=2ms, missed=0.1% or skipped=3"
 
 
 class Verdict(NamedTuple):
@@ -33,9 +34,9 @@ class Budget:
     def parse(cls, text: str) -> "Budget":
         name, _, limit = (part.strip() for part in text.lower().partition("="))
         try:
-            if name == "missed" and limit.endswith("%"):
+            if name in _COUNTS and limit.endswith("%"):
                 return cls(name, share(limit), "share")
-            if name == "missed" and limit.isdecimal():
+            if name in _COUNTS and limit.isdecimal():
                 return cls(name, number(0)(limit), "ticks")
             if re.fullmatch(rf"({'|'.join(_HISTOGRAMS)})\.(max|p\d\d?(\.\d+)?)", name):
                 return cls(name, duration(limit) * 1e6, "us")
@@ -47,10 +48,12 @@ class Budget:
         """None if the run gave no such figure."""
         from controller.metrics.histogram import percentiles
 
-        if self.name == "missed":
+        if self.name in _COUNTS:
             if not summary["ticks"]:
                 return None
-            return float(summary["missed"] / (summary["ticks"] if self.unit == "share" else 1))
+            skipped, ticks = summary["stalls"]["skipped_deadlines"], summary["ticks"]
+            count, of = (summary["missed"], ticks) if self.name == "missed" else (skipped, ticks + skipped)
+            return float(count / of if self.unit == "share" else count)
         subject, statistic = self.name.split(".", 1)
         if not (bins := summary["histograms"][_HISTOGRAMS[subject]]):
             return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from controller.metrics.curve import CURVE, ENTRY, Curve, entries_of, running_sum
 from controller.metrics.histogram import HISTOGRAM, Histogram
+from controller.metrics.holding import rate_that_would_hold
 from controller.metrics.policy_maps import Trail
 from controller.numerics.memory import Array
 from controller.runtime.journal import BY_BASELINE, STEERED, UNANSWERED, state_rows
@@ -130,8 +131,9 @@ class Tally:
     def close(self) -> dict[str, Any]:
         """All of them."""
         entries, episodic = entries_of(self.entries), self._curve.episodic
-        return self.figures() | {
+        figures = self.figures() | {
             "episodes": entries if episodic else [],
             "windows": None if episodic else entries,
             "histograms": {name: histogram.bins() for name, histogram in self._times.items()},
         }
+        return figures | {"rate_that_would_hold_hz": rate_that_would_hold(figures)}

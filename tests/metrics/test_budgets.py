@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from controller import LEARNERS
+from controller.display.lines import closing_summary
 from controller.metrics.budget import Budget
+from controller.metrics.holding import rate_that_would_hold
 from controller.testing import assert_budgets, measure
 from protocol.errors import UsageError
 from tests.helpers import inline, inline_summary, task_for
@@ -21,6 +23,16 @@ STEP_BUDGETS = dict.fromkeys(LEARNERS, "300us") | {
     "planner": "5ms",
     "rig": "5ms",
 }
+
+SLOW_PLANT = """
+import time
+from sim_plant.tasks.mountain_car import MountainCar
+
+class Slow(MountainCar):
+    def step(self, action):
+        time.sleep(0.006)
+        return super().step(action)
+"""
 
 SLOWDOWN = """
 import sys, time
@@ -75,6 +87,25 @@ def test_a_broken_budget_exits_1_with_a_table():
         True,
     ]
     assert done.stderr.count("BROKEN") == 2
+
+
+def test_a_plant_too_slow_for_its_rate_breaks_a_budget_on_skips_and_is_told_a_rate_that_holds(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_PLANT)
+    words = f"{tmp_path}/slow.py:Slow", "--learner=random", "--rate=500", "--steps=60", "--no-save"
+    summary = inline_summary("demo", *words)
+    assert Budget.parse("skipped=50%").measure(summary) > 0.6
+    assert Budget.parse("skipped=5").measure(summary) == summary["stalls"]["skipped_deadlines"] >= 100
+    assert summary["rate_that_would_hold_hz"] < 1 / 0.006
+    assert "deadlines skipped" in (text := closing_summary(summary)) and "Hz would hold" in text
+
+
+def test_the_rate_that_would_hold_is_given_only_where_a_slower_one_would_help():
+    times = {"jitter": {"us": [100], "counts": [1]}, "round_trip": {"us": [50, 1900], "counts": [98, 2]}}
+    run = {"rate_hz": 1000, "ticks": 5000, "missed": 100, "lost": 0, "histograms": times}
+    run["stalls"] = {"skipped_deadlines": 0}
+    assert rate_that_would_hold(run) == 330
+    assert rate_that_would_hold(run | {"missed": 40}) is None
+    assert rate_that_would_hold(run | {"rate_hz": 100, "lost": 100}) is None
 
 
 def test_a_budget_on_what_was_not_measured_is_broken():
