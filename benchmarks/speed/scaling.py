@@ -1,7 +1,7 @@
 """Time and memory against the size of the job: of the default learners, and of commands that read files."""
 
-import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +22,10 @@ SWEEPS = [
 STEPS, TIMED = 400, 100
 USUAL_EPISODES, LONGER = 5, 10
 QUICK = "--set", "slices=4"  # So that the training doesn't hide what else grows.
+# A child's peak memory starts from its parent's, so each is run by a small parent of its own.
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"""
 
 
 def _judge(sheet, what, sizes, costs):
@@ -39,10 +43,9 @@ def _learner_costs(name, plant):
 
 def _command_costs(*words):
     """Processor seconds, and the most megabytes."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    _, status, used = os.wait4(subprocess.Popen(command("controller", *words), **quiet).pid, 0)
-    assert status == 0, words
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3
+    line = sys.executable, "-c", MEASURE, *command("controller", *words)
+    user, system, kilobytes = map(float, subprocess.check_output(line).split())
+    return user + system, kilobytes / 1e3
 
 
 def _file_costs(folder, episodes):

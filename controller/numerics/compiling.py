@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import caching, codegen, config, event
+from numba.core import caching, codegen, compiler_lock, config, event
 from numba.extending import intrinsic, is_jitted
 
 from controller.numerics import compile_progress, linking, nests
@@ -95,6 +95,8 @@ def entry_point(
             stack.enter_context(dispatcher._cache.turn())
         stack.enter_context(_signals_between_passes())
         stack.enter_context(event.install_listener("numba:compile", _Progress(function)))
+        stack.enter_context(compiler_lock.global_compiler_lock)
+        stack.enter_context(linking.remembered_signatures(dispatcher.typingctx))
         if gc.isenabled():  # The compiler makes millions of objects that stay, and little garbage.
             gc.disable()
             stack.callback(gc.enable)

@@ -5,6 +5,8 @@ Here one that only compiled code calls stays as LLVM's IR. Once enough has gathe
 it goes to the back end as a unit, while numba carries on. The entry point then links the units in.
 """
 
+import contextlib
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -19,6 +21,9 @@ _NOT_NEEDED = (
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.RewriteDynamicRaises,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.FindLiterallyCalls,
     untyped_passes.LiteralUnroll,
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
@@ -106,6 +111,25 @@ class _Entry(_Library):
 def load_units(generator: Any, units: list[bytes]) -> None:
     for code in units:
         generator._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(code))
+
+
+@contextlib.contextmanager
+def remembered_signatures(context: Any) -> Iterator[None]:
+    """numba tries dozens of templates for each `+` and each index, however often it has met those types."""
+    resolve, known = context.resolve_function_type, dict[Any, Any]()
+
+    def remember(function: Any, args: Any, named: Any) -> Any:
+        if named or isinstance(function, str):  # Then an argument may be a value, and not a type.
+            return resolve(function, args, named)
+        if (key := (function, *args)) not in known:
+            known[key] = resolve(function, args, named)
+        return known[key]
+
+    context.resolve_function_type = remember
+    try:
+        yield
+    finally:
+        del context.resolve_function_type
 
 
 class Pipeline(compiler.Compiler):  # type: ignore[misc]
