@@ -30,7 +30,7 @@ class LiveSignals:
         if not len(rows := state_rows(rows)):
             return
         slots = np.floor(rows["time"] * MOST_A_SECOND)
-        rows, self._slot = rows[np.diff(slots, prepend=self._slot) > 0], slots[-1]
+        rows, self._slot = rows.compress(slots > np.append(self._slot, slots[:-1])), slots[-1]
         columns = (rows[name].tolist() for name in ("time", "flags", "state", "action", "reward"))
         self._samples.extend((time, self._named(*row)) for time, *row in zip(*columns, strict=True))
 

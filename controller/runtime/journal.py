@@ -69,7 +69,7 @@ def row_type(spec: Spec) -> np.dtype[Any]:
 
 def state_rows(rows: Array) -> Array:
     stateless = rows["flags"] & STATELESS
-    return rows[stateless == 0] if stateless.any() else rows
+    return rows.compress(stateless == 0) if stateless.any() else rows  # Far quicker than a mask.
 
 
 def column(rows: Array, name: str) -> Iterable[Any]:

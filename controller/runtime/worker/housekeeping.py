@@ -31,6 +31,7 @@ class Housekeeping:
     ) -> None:
         self._loop, self._worker, self.snapshots, self._watch = loop, worker, snapshots, watch
         self._journal, self._progress = worker.shared.journal, worker.shared.progress
+        self._beat = worker.shared.beat
         self._names = state_names(loop.agent.learner.spec)
         self._save_every = save_every or math.inf
         self._report_at, self._report_by_row = 0.0, 0
@@ -39,6 +40,7 @@ class Housekeeping:
 
     def __call__(self) -> None:
         now, snapshots = clock(), self.snapshots
+        self._beat.value = self._loop.connection.read_at
         if self._mailbox.posted != self._mailbox.taken:
             self._obey()
         elif snapshots.copying:
@@ -85,7 +87,6 @@ class Housekeeping:
             | {
                 "notes": [notes.waiting.popleft() for _ in range(min(len(notes.waiting), _NOTES_A_REPORT))],
                 "save": self.snapshots.save,
-                "state_at": self._loop.connection.read_at,
             }
         )
         self._report_at, self.snapshots.save = now + REPORT_EVERY, None

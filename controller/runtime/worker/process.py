@@ -21,14 +21,14 @@ from controller.metrics.tally import Tally
 from controller.metrics.telemetry import Publisher
 from controller.numerics.memory import Array
 from controller.runtime.commands.server import CommandServer
-from controller.runtime.cpu_yield import CpuYield
+from controller.runtime.worker.pacing import Pacer
 from controller.runtime.worker.shared import Shared, open_scratch
 from controller.storage.checkpoint import members, write_checkpoint
 from controller.storage.recording import records
 from protocol.errors import TickwiseError
 from protocol.spec import Spec
 
-_BATCH = 1024  # Rows. It bounds a piece of work, however far behind the worker has fallen.
+_BATCH = 4096  # Rows. It bounds a piece of work, however far behind the worker has fallen.
 
 
 class Outputs:
@@ -37,8 +37,8 @@ class Outputs:
     def __init__(self, config: dict[str, Any], stack: contextlib.ExitStack) -> None:
         self._config, self._run = config, config["run"]
         spec, rate_hz = Spec.from_json(self._run["plant"]), self._run["rate_hz"]
-        self._cpu_yield = CpuYield(1 / (rate_hz or math.inf))
-        self._pause = self._cpu_yield.keep_clear
+        self._pacer = Pacer(1 / (rate_hz or math.inf), lambda: self._shared.beat.value)
+        self._pause = self._pacer.pause
         with open_scratch(config["memory"]) as file:
             self._shared = Shared(file, spec, config["layouts"], create=False)
         self._entries = stack.enter_context(open_scratch(config["entries"]))
@@ -75,7 +75,7 @@ class Outputs:
             return None
 
     def handle(self, report: dict[str, Any]) -> None:
-        self._cpu_yield.state_at = report.get("state_at", 0.0)
+        self._pacer.begin()
         self._notes += report["notes"]
         self._pause()
         ended = self._read_rows(report["rows"])

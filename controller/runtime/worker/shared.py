@@ -76,7 +76,12 @@ class Shared:
     """
 
     def __init__(self, file: IO[bytes], spec: Spec, layouts: list[Layout], create: bool) -> None:
-        sizes = [ctypes.sizeof(Progress), ctypes.sizeof(Mailbox), 2 * TOTALS.itemsize]
+        sizes = [
+            ctypes.sizeof(Progress),
+            ctypes.sizeof(Mailbox),
+            ctypes.sizeof(ctypes.c_double),
+            2 * TOTALS.itemsize,
+        ]
         sizes.append(Journal.bytes_for(spec, JOURNAL_ROWS))
         sizes += [size for layout in layouts for _, size in layout.values()]
         starts = np.cumsum([0, *(-(-size // _CACHE_LINE) * _CACHE_LINE for size in sizes)]).tolist()
@@ -90,6 +95,8 @@ class Shared:
         parts = (memory[start : start + size] for start, size in zip(starts, sizes, strict=False))
         self.progress = Progress.from_buffer(next(parts).data)
         self.mailbox = Mailbox.from_buffer(next(parts).data)
+        self.beat = ctypes.c_double.from_buffer(next(parts).data)
+        """When a state last reached the loop."""
         self.totals = next(parts).view(TOTALS)
         self.journal = Journal(spec, next(parts))
         self.snapshots = [Snapshot(layout, [next(parts) for _ in layout]) for layout in layouts]
