@@ -20,7 +20,12 @@ from protocol.messages import FIRST, LAST
 
 thread_time = clock if os.name == "nt" else time.thread_time  # Windows counts it in steps of 16 ms.
 _IDLE_HOUSEKEEPING = 0.025  # It bounds how long a command waits.
-_RESERVE = 50e-6  # Slack ends this long before the next state is due, since its way here may need the core.
+_RESERVE = 60e-6  # Slack ends this long before the next state is due, since its way here may need the core,
+_PLANNING_RESERVE, _TRAINING_RESERVE = (
+    0.25,
+    0.4,
+)  # or this share of a short period. Training's slices vary more.
+_MOST_UNTRAINED = 4  # After this many ticks with no time to train, a slice is done anyway.
 
 
 @dataclass
@@ -54,12 +59,14 @@ class ControlLoop:
         self._share_out_work()
         self._share, self._cpu_yield = TrainingShare(), CpuYield()
         self._unsent: tuple[int, Any] | None = None
+        self._untrained = 0
         self._piece = 0.0  # How long a piece of optional work has been taking.
 
     def _share_out_work(self) -> None:
         agent = self.agent
         self._slices = 0 if agent.frozen else agent.learner.slices
         self._trains_in_slack = agent.trains_in_slack and not agent.frozen
+        self._reserve = _TRAINING_RESERVE if self._trains_in_slack else _PLANNING_RESERVE
 
     def obey(self, command: Command) -> None:
         """Call it from `housekeeping`.
@@ -143,7 +150,7 @@ class ControlLoop:
             connection.answer(reading.tick, chosen)
         read_at, period = connection.read_at, connection.period
         hurried = bool(period) and not done
-        self.slack_ends = read_at + max(period - _RESERVE, 0.75 * period) if hurried else math.inf
+        self.slack_ends = read_at + period - min(_RESERVE, self._reserve * period) if hurried else math.inf
         # Where training fills the slack, one slice stands for this transition. The rest follow housekeeping.
         share = 1 if self._trains_in_slack and period else self._slices
         learned, planned, newer, sent = 0, 0, None, clock()
@@ -157,13 +164,14 @@ class ControlLoop:
             more, newer = self._work(agent.learn, len(agent.backlog), self.slack_ends)
             learned, cpu, sent = learned + more, cpu + thread_time() - cpu_before, sent + clock() - before
         if share and not (self.being_copied or agent.backlog):
-            if hurried and not self._trains_in_slack:
+            if hurried and self._untrained < _MOST_UNTRAINED:
                 planned, newer = self._work(self._plan_a_slice, share, self.slack_ends)
             else:
                 agent.learner.plan(planned := share)
         step = clock() - sent + chose - began
         cpu = thread_time() - cpu
         self.skipped_slices += share - planned
+        self._untrained = self._untrained + 1 if self._trains_in_slack and not planned else 0
         self.journal.write(
             read_at - self.began, reading, chosen, learned, planned, chose - began, step, min(cpu, step),
             agent.marks, agent.advice,
