@@ -15,9 +15,19 @@ from controller.runtime.demo import free_address
 from protocol.links import open_link
 from protocol.messages import FIRST, Action, Hello, Open, Run, State, decode, encode
 from sim_plant import load_task
-from tests.helpers import Background, children_of, command, cpu_seconds, summary_of
+from tests.helpers import Background, children_of, command, controller, cpu_seconds, summary_of
 
-ROUNDS, TICKS = 11, 6000
+ROUNDS, TICKS = 11, 4500
+TELLS_WHEN_SAFE = """
+import pathlib, time
+from sim_plant.tasks.rigs import Servo
+
+class Rig(Servo):
+    steps = 10**9
+
+    def go_safe(self):
+        pathlib.Path(__file__).with_name("safe").write_text(str(time.time()))
+"""
 
 
 def watched(sheet, folder):
@@ -97,9 +107,25 @@ def starting(sheet, folder):
         sheet.target(f"{name}: seconds to the first action", seconds, "at most", 1.5)
 
 
+def pausing(sheet, folder):
+    (folder / "rig.py").write_text(TELLS_WHEN_SAFE)
+    words, delays = ("demo", f"{folder}/rig.py:Rig", "--no-save", "--telemetry", "off"), []
+    with Background("controller", *words).wait_for(" ticks") as run:
+        for _ in range(10):
+            began = time.time()
+            for verb in ("pause", "resume"):
+                controller("send", verb, "--to", run.process.pid)
+                time.sleep(0.2)
+            delays.append(1e3 * (float((folder / "safe").read_text()) - began))
+    sheet.table("From launching `controller send pause` to go_safe(), ms", "Median", "Most")
+    sheet.row(np.median(delays), max(delays))
+    sheet.target("a pause: ms to go_safe(), at the most", max(delays), "at most", 100)
+
+
 def measure(sheet):
     with tempfile.TemporaryDirectory() as name:
         watched(sheet, Path(name))
         large_saves(sheet, Path(name))
         idling(sheet)
+        pausing(sheet, Path(name))
         starting(sheet, Path(name))

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.speed.links import SARSA, demo
 from benchmarks.speed.peers.tickers import empty_ticker, rtgym_timeouts
 
-ROUNDS, SECONDS = 3, 4
+ROUNDS, SECONDS = 3, 3
 
 
 def measure(sheet):

@@ -5,6 +5,7 @@ from time import perf_counter as clock
 
 _CROWDED = 0.001  # A yield this long went to a program that doesn't yield back.
 _REST = 0.2  # There is then no yielding for this long, so that a loaded machine cannot starve the training.
+_IN_TRANSIT, _TRANSIT_PARTS = 60e-6, 16  # How long that is, and at most one in this many parts of a period.
 _FIFO_SHARE = 0.7  # Linux stops a real-time thread that never sleeps.
 _LEAST_SHARE, _RECOVERY = 0.2, 0.01  # Of the slack: the least to train in, and what each good tick wins back.
 
@@ -18,6 +19,12 @@ class CpuYield:
             os.sched_yield()
             if (now := clock()) - before > _CROWDED:
                 self._rest_until = now + _REST
+
+    def stand_by(self, period: float) -> None:
+        """After an answer, and before long work: keep offering the core while the answer may need it."""
+        until = clock() + min(_IN_TRANSIT, period / _TRANSIT_PARTS)
+        while self._rest_until <= clock() < until:
+            self.offer()
 
 
 class TrainingShare:

@@ -21,10 +21,7 @@ from protocol.messages import FIRST, LAST
 thread_time = clock if os.name == "nt" else time.thread_time  # Windows counts it in steps of 16 ms.
 _IDLE_HOUSEKEEPING = 0.025  # It bounds how long a command waits.
 _RESERVE = 60e-6  # Slack ends this long before the next state is due, since its way here may need the core,
-_PLANNING_RESERVE, _TRAINING_RESERVE = (
-    0.25,
-    0.4,
-)  # or this share of a short period. Training's slices vary more.
+_PLANNING_RESERVE, _TRAINING_RESERVE = 0.25, 0.4  # or this share of a short period.
 _MOST_UNTRAINED = 4  # After this many ticks with no time to train, a slice is done anyway.
 
 
@@ -153,6 +150,8 @@ class ControlLoop:
         self.slack_ends = read_at + period - min(_RESERVE, self._reserve * period) if hurried else math.inf
         # Where training fills the slack, one slice stands for this transition. The rest follow housekeeping.
         share = 1 if self._trains_in_slack and period else self._slices
+        if share and hurried:
+            self._cpu_yield.stand_by(period)
         learned, planned, newer, sent = 0, 0, None, clock()
         agent.note(reading, chosen)
         if agent.backlog and not self.being_copied:  # One is always learned, or a slow learner never would.
