@@ -213,6 +213,8 @@ class BayesianSarsa(Chooser):
             "experience.posterior.covariance": as_python(triangle)(tiles),
             "experience.posterior.recent": tiles * TILE,
             "policy.alpha": tiles * WIDTH,
+            "workspace.next_phi": tiles * WIDTH,
+            "workspace.next_gain": tiles * WIDTH,
             "policy.dictionary.points": tiles,
             "policy.dictionary.inverse": blocks * TILE,
         }

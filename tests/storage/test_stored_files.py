@@ -116,7 +116,7 @@ def test_stored_files_open_after_a_workspace_field_is_renamed_and_a_column_added
     if name.startswith("version-2"):
         with pytest.raises(TickwiseError, match="experience.steps.weight is missing"):
             load_learner(DATA / name)
-    monkeypatch.setattr(Planner, "ADDED_COLUMNS", ("experience.steps.weight",))
+    monkeypatch.setattr(Planner, "ADDED_COLUMNS", (*Planner.ADDED_COLUMNS, "experience.steps.weight"))
     later = load_learner(DATA / name).arrays()
     assert all((later["experience.steps"][column] == steps[column]).all() for column in steps.dtype.names)
     monkeypatch.undo()
