@@ -58,16 +58,17 @@ def episodes(task, flags="--trials 30 --episodes 100", key="return"):
 
 
 def regret(returns, best):
-    return (best - returns).sum(axis=1).mean()
+    return (best - returns).sum(axis=1)
 
 
 def papers(sheet):
     car, puddles = episodes("mountain-car"), episodes("puddle-world")
-    sheet.target("mountain car: regret", regret(car, -102), "at most", 1000)
-    sheet.target("puddle world: regret", regret(puddles, -31.1), "at most", 1400)
-    steps = episodes("mountain-car", key="steps")[:, 90:].mean()
-    sheet.target("mountain car: steps in episodes 91 to 100", steps, "at most", 106)
-    sheet.target("puddle world: return in episodes 91 to 100", puddles[:, 90:].mean(), "at least", -33.5)
+    sheet.mean_target("mountain car: regret", regret(car, -102), "at most", 1000)
+    sheet.mean_target("puddle world: regret", regret(puddles, -31.1), "at most", 1400)
+    steps = episodes("mountain-car", key="steps")[:, 90:].mean(axis=1)
+    sheet.mean_target("mountain car: steps in episodes 91 to 100", steps, "at most", 106)
+    late = puddles[:, 90:].mean(axis=1)
+    sheet.mean_target("puddle world: return in episodes 91 to 100", late, "at least", -33.5)
 
 
 def poster(sheet):
@@ -78,7 +79,7 @@ def poster(sheet):
         ("mini-maze", 5000, 600),
     ):
         totals = [trial["total_reward"] for trial in trials(task, f"--trials 30 --steps {steps}")]
-        sheet.target(f"{task}: total reward in {steps:,} steps", np.mean(totals), "at least", least)
+        sheet.mean_target(f"{task}: total reward in {steps:,} steps", totals, "at least", least)
 
 
 def optimum(name):
@@ -101,18 +102,18 @@ def gymnasium(sheet):
         ("CliffWalking-v1", "", -13),
         ("Pendulum-v1", "--levels 3", -250),
     ):
-        late = episodes(f"gym:{name}", f"--trials 10 --episodes 100 {flags}")[:, 80:].mean()
-        sheet.target(f"{name}: return in episodes 81 to 100", late, "at least", least)
+        late = episodes(f"gym:{name}", f"--trials 10 --episodes 100 {flags}")[:, 80:].mean(axis=1)
+        sheet.mean_target(f"{name}: return in episodes 81 to 100", late, "at least", least)
     for name in (max(name for name in gym.registry if name.startswith("Taxi-")), "FrozenLake8x8-v1"):
         runs = trials(f"gym:{name}", "--trials 10 --steps 50000")
-        late = np.mean([[episode["return"] for episode in run["episodes"][-100:]] for run in runs])
+        late = np.mean([[episode["return"] for episode in run["episodes"][-100:]] for run in runs], axis=1)
         what = f"{name}: return in the last 100 episodes of 50,000 steps"
-        sheet.target(what, late, "at least", 0.9 * optimum(name))
+        sheet.mean_target(what, late, "at least", 0.9 * optimum(name))
 
 
 def units(sheet):
     plain, scaled = episodes("mountain-car"), episodes(f"{__file__}:MillimetreCar") / 1000
-    change = 100 * abs(regret(scaled, -102) / regret(plain, -102) - 1)
+    change = 100 * abs(regret(scaled, -102).mean() / regret(plain, -102).mean() - 1)
     sheet.target("mountain car in other units: change in regret, %", change, "at most", 20)
     prompt = episodes("mountain-car", key="steps")[:, 90:].mean()
     late = episodes("mountain-car", "--trials 30 --episodes 100 --delay-ticks 2", "steps")[:, 90:].mean()
@@ -138,7 +139,7 @@ def bench_plant(sheet, name, levels, middle, gains, target):
     late = episodes(task, "--trials 30 --episodes 40" + f" --levels {levels}" * bool(levels))[:, 30:]
     shares = 100 * (late.mean(axis=1) - worst) / (best - worst)
     sheet.row(name, worst, best, late.mean(), shares.min())
-    sheet.target(f"{name}: % of the way from random in episodes 31 to 40", shares.mean(), "at least", 90)
+    sheet.mean_target(f"{name}: % of the way from random in episodes 31 to 40", shares, "at least", 90)
 
 
 def bench(sheet):

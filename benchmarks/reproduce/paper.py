@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.reproduce.experiments import Outcome
 from controller.report.curves import add_legend, by_episode, draw_curves, panels
 from controller.report.policy_maps import draw_policy
-from controller.report.results import RETURN, STEPS, TERMINATED, Group
+from controller.report.results import RETURN, STEPS, TERMINATED, Group, interval
 from controller.trials.trial import Trial
 
 TASKS = ("mountain-car", "puddle-world")
@@ -31,6 +31,13 @@ def figures(group: Group) -> dict[str, float]:
     }
 
 
+def intervals(group: Group) -> dict[str, str]:
+    """Half the width of the 95% interval of each figure that is a mean."""
+    curves = np.array([result.curve for result in group.results])
+    trials = {LATE_STEPS: curves[:, 50:, STEPS], LATE_RETURN: curves[:, 90:, RETURN]}
+    return {name: f" ± {interval(late.mean(axis=1))[1]:.1f}" for name, late in trials.items()}
+
+
 def draw(outcome: Outcome, groups: list[Group], number: int) -> None:
     """Figures `number` and `number + 1`."""
     figure, (axes,) = panels(1)
@@ -54,8 +61,15 @@ def reproduce(outcome: Outcome) -> None:
     found = {key: figures(group) for key, group in groups.items()}
     for number, task in zip((1, 3), TASKS, strict=True):
         draw(outcome, [groups[label, task] for label in LEARNERS], number)
+        spreads = {label: intervals(groups[label, task]) for label in LEARNERS}
         rows = [
-            [name, *(f"{found[label, task][name]:.1f}".replace("inf", "never") for label in LEARNERS)]
+            [
+                name,
+                *(
+                    f"{found[label, task][name]:.1f}".replace("inf", "never") + spreads[label].get(name, "")
+                    for label in LEARNERS
+                ),
+            ]
             for name in found[SARSA, task]
         ]
         outcome.table(task, ["", *LEARNERS], rows)

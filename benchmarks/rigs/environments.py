@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from scipy.stats import binom
 
 from controller import make_learner
 from sim_plant import load_task
@@ -99,10 +100,17 @@ def _sac(name, seed):
 
 
 def _table(sheet, runner, title, trial):
-    sheet.table(title, "Environment", "Figure", "Median", "Least / most")
+    sheet.table(title, "Environment", "Figure", "Median", "Least / most", "Its interval")
     for name, goal in GOALS.items():
-        scores = np.array(runner.each_seed(trial, name), float)
-        sheet.row(name, goal.figure, np.median(scores), (scores.min(), scores.max()))
+        scores = np.sort(np.array(runner.each_seed(trial, name), float))
+        beyond = int(max(binom.ppf(0.025, len(scores), 0.5) - 1, 0))  # At least 95%, from six trials up.
+        sheet.row(
+            name,
+            goal.figure,
+            np.median(scores),
+            (scores[0], scores[-1]),
+            (scores[beyond], scores[-1 - beyond]),
+        )
         yield name, goal, np.median(scores)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rigs import goal, pids
-from benchmarks.rigs.running import ERROR, STOPS, play, ratio, task
+from benchmarks.rigs.running import ERROR, STOPS, play, ratio, task, with_interval
 from benchmarks.rigs.tracking import TRACKING
 from controller import load_learner
 from controller.runtime.agent import make_agent
@@ -29,8 +29,8 @@ def baseline(sheet, runner):
         sheet.target(f"{name} from a weak PID: more end stops than it", extra, "at most", 0)
         worst = (ours[..., ERROR] / weak[..., ERROR]).max()
         sheet.target(f"{name} from a weak PID: worst episode's error, to its", worst, "at most", 1.3)
-        late = ratio(ours, tuned, 4, 8)
-        sheet.target(f"{name} from a weak PID: error in episodes 4 to 8, to the tuned", late, "at most", 1.1)
+        what, late = f"{name} from a weak PID: error in episodes 4 to 8, to the tuned", (ours, tuned, 4, 8)
+        sheet.target(what, ratio(*late), "at most", 1.1, with_interval(*late))
 
 
 def _after_log(rig, seed):
@@ -45,7 +45,7 @@ def logs(sheet, runner):
     for rig in TRACKING:
         ours, weak = np.array(runner.each_seed(_after_log, rig)), pids.figures(rig, 1, runner.seeds, WEAK)
         what = f"{rig.__name__} after a log of a weak PID: first episode's error, to its"
-        sheet.target(what, ratio(ours, weak, 1, 1), "under", 1)
+        sheet.target(what, ratio(ours, weak, 1, 1), "under", 1, with_interval(ours, weak))
         sheet.target(f"{what}, on the worst seed", (ours[..., ERROR] / weak[..., ERROR]).max(), "under", 1)
 
 
@@ -61,6 +61,8 @@ def _second_return(rig, changed, seed):
 
 def new_reward(sheet, runner):
     for rig in TRACKING:
-        changed, always = (np.mean(runner.each_seed(_second_return, rig, way)) for way in (True, False))
+        changed, always = (
+            np.reshape(runner.each_seed(_second_return, rig, way), (-1, 1, 1)) for way in (True, False)
+        )
         what = f"{rig.__name__}: cost of the second episode with a new reward, to a run that always had it"
-        sheet.target(what, changed / always, "at most", 1.1)
+        sheet.target(what, ratio(changed, always, 1, 1), "at most", 1.1, with_interval(changed, always))

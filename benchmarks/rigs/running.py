@@ -55,8 +55,9 @@ def ratio(ours, theirs, first, last, figure=ERROR):
     return float(ours[:, first - 1 : last, figure].mean() / theirs[:, first - 1 : last, figure].mean())
 
 
-def with_interval(ours, theirs, first, last):
-    """The ratio of errors, with its 95% bootstrap interval over seeds."""
+def with_interval(ours, theirs, first=1, last=1, figure=ERROR):
+    """A ratio, with its 95% bootstrap interval over seeds."""
     picks = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
-    low, high = np.percentile([ratio(ours[pick], theirs[pick], first, last) for pick in picks], [2.5, 97.5])
-    return f"{ratio(ours, theirs, first, last):.2f} ({low:.2f} to {high:.2f})"
+    ratios = [ratio(ours[pick], theirs[pick], first, last, figure) for pick in picks]
+    low, high = np.percentile(ratios, [2.5, 97.5])
+    return f"{ratio(ours, theirs, first, last, figure):.2f} ({low:.2f} to {high:.2f})"

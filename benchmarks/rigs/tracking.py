@@ -27,7 +27,7 @@ def stops(sheet, name, figures):
 def _row(sheet, runner, rig, episodes=10):
     (ours, seconds), theirs = runner.figures(rig, episodes), pids.figures(rig, episodes, runner.seeds)
     hits = int(ours[:, 0, STOPS].sum()), int(ours[:, 1:, STOPS].sum())
-    rest = [ratio(ours, theirs, 6, 10, figure) for figure in (SETTLED, TRAVEL)] + [ratio(ours, theirs, 3, 5)]
+    rest = [with_interval(ours, theirs, *of) for of in ((6, 10, SETTLED), (6, 10, TRAVEL), (3, 5))]
     sheet.row(rig.__name__, with_interval(ours, theirs, 6, 10), *rest, hits, seconds * 10 / episodes)
     return ours, theirs, seconds * 10 / episodes
 
@@ -44,10 +44,11 @@ def _against_pids(sheet, runner, title, rigs):
         sheet.target(f"{name}: error in episodes 3 to 5", ratio(ours, theirs, 3, 5), "at most", 1.15)
         sheet.target(f"{name}: seconds for ten episodes", seconds, "under", 20)
         stops(sheet, name, ours)
-        changed = ratio(ours, theirs, 22, 25) if rig is Flywheel else changed
+        changed = (ours, theirs, 22, 25) if rig is Flywheel else changed
     sheet.target(f"{title}: mean error", float(np.mean(errors)), "at most", 0.9)
     if changed:
-        sheet.target("Flywheel: error in episodes 22 to 25, after its change", changed, "at most", 1.2)
+        what = "Flywheel: error in episodes 22 to 25, after its change"
+        sheet.target(what, ratio(*changed), "at most", 1.2, with_interval(*changed))
 
 
 def tracking(sheet, runner):
@@ -63,7 +64,9 @@ def variants(sheet, runner):
     for rig in plants.FastServo, plants.LateServo:
         sheet.target(f"{rig.__name__}: error", ratio(*_row(sheet, runner, rig)[:2], 6, 10), "under", 1.2)
     ours, theirs = runner.figures(plants.DegreeServo, 10)[0], pids.figures(Servo, 10, runner.seeds)
-    sheet.target("DegreeServo: error", ratio(ours, theirs, 6, 10), "under", 1.2)
+    sheet.target(
+        "DegreeServo: error", ratio(ours, theirs, 6, 10), "under", 1.2, with_interval(ours, theirs, 6, 10)
+    )
 
 
 def holding(sheet, name, settled_errors):

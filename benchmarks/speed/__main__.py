@@ -5,13 +5,12 @@ import os
 import platform
 import sys
 
-from benchmarks.speed.sheet import Sheet
-
 PARTS = ("steps", "training", "scaling", "compiling", "links", "rates", "highest_rates", "overheads")
 
 
 def main():
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+    from benchmarks.speed.sheet import Sheet
     from controller.numerics.compiling import has_wide_vectors
 
     cpus = sorted(os.sched_getaffinity(0))

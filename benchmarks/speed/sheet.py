@@ -1,6 +1,9 @@
 """Where the figures go: Markdown tables, and the targets that they are held to."""
 
 import operator
+import statistics
+
+from controller.report.tables import with_interval
 
 
 class Sheet:
@@ -15,11 +18,15 @@ class Sheet:
     def row(self, *cells):
         print("| " + " | ".join(map(show, cells)) + " |", flush=True)
 
-    def target(self, what, measured, relation, limit):
+    def target(self, what, measured, relation, limit, shown=None):
         met = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}[relation](
             measured, limit
         )
-        self.targets.append((what, f"{relation} {limit:g}", measured, "met" if met else "MISSED"))
+        self.targets.append((what, f"{relation} {limit:g}", shown or measured, "met" if met else "MISSED"))
+
+    def mean_target(self, what, samples, relation, limit):
+        """On the mean of one sample a trial, which is shown with its 95% interval."""
+        self.target(what, statistics.fmean(samples), relation, limit, with_interval(samples))
 
     def close(self):
         """Whether every target was met."""
