@@ -25,10 +25,8 @@ WATCHED = 0.01
 """The share of the baseline's steps that count as only watched. With it at hand, the planner may be bold."""
 LEAST_GAIN = 0.01
 """Of the baseline's mean reward. A smaller advantage is not worth a takeover."""
-_STRETCH, _MOST_STRETCHES = (
-    50,
-    200,
-)  # The audit takes twice as many each time that the planner has done worse.
+_STRETCH = 50  # In steps.
+_MOST_STRETCHES = 200  # The audit takes twice as many each time that the planner has done worse.
 _note_baseline, _floor = as_python(handover.note_baseline), as_python(handover.floor)
 _nears, _revise = as_python(handover.nears), as_python(handover.revise)
 
@@ -52,11 +50,8 @@ class _Audit:
 
 class SupervisedAgent(Agent):
     def __init__(self, learner: Any, frozen: bool, delay: int, baseline: Advice) -> None:
-        self._planner, self._baseline, self._random = (
-            learner,
-            baseline,
-            random.Random(f"dither {learner.seed}"),
-        )
+        self._planner, self._baseline = learner, baseline
+        self._random = random.Random(f"dither {learner.seed}")
         self._walls = [
             SimpleNamespace(**dict(zip(WALL.names or (), row, strict=True))) for row in walls_of(learner.spec)
         ]

@@ -11,9 +11,10 @@ import pytest
 from filelock import FileLock
 from numba.core import caching, codegen
 
-from controller.numerics import compiling
+from controller.display.compiling import CompileProgress
+from controller.numerics import compiling, linking
 from controller.numerics.compile_progress import on_compile
-from controller.numerics.compiling import entry_point, fetch
+from controller.numerics.compiling import compiled, entry_point, fetch
 from controller.numerics.memory import Reserve, columns
 
 
@@ -25,11 +26,11 @@ def count(address, by):
 
 def build():
     """Whether it had to compile."""
-    compiled = []
-    with on_compile(compiled.append):
+    shares = []
+    with on_compile(shares.append):
         run = entry_point(count, {}, (Reserve(1).record(columns(so_far=int)),), (0,))
     assert (run(2), run(3)) == (2, 5)
-    return bool(compiled)
+    return bool(shares)
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +51,37 @@ def test_an_empty_or_damaged_cache_file_is_compiled_again_and_mended(cache):
         (file,) = cache.rglob(f"*.{kind}")
         file.write_bytes(damage(file.read_bytes()))
         assert (build(), build()) == (True, False)
+
+
+@compiled
+def _add_to(total, by):
+    total.so_far += by
+
+
+def count_in_a_unit(address, by):
+    (total,) = fetch(address)
+    _add_to(total, by)
+    return total.so_far
+
+
+def test_a_unit_from_the_second_process_is_linked_and_cached_and_progress_runs_to_the_end(monkeypatch):
+    monkeypatch.setattr(linking, "UNIT", 0)
+    sent, shares, object_code = [], [], linking.object_code
+    monkeypatch.setattr(linking, "object_code", lambda *given: sent.append(given) or object_code(*given))
+    with on_compile(shares.append):
+        for _ in range(2):
+            run = entry_point(count_in_a_unit, {}, (Reserve(1).record(columns(so_far=int)),), (0,))
+            assert (run(2), run(3)) == (2, 5)
+    assert (len(sent), shares) == (1, [0, 0.5, 1])
+
+
+def test_progress_is_a_few_lines_in_a_pipe(capsys):
+    show = CompileProgress()
+    for hundredths in range(101):
+        show(hundredths / 100)
+    assert [
+        line.split()[-1] for line in capsys.readouterr().err.splitlines()
+    ] == ["0%", "25%", "50%", "75%", "100%"]
 
 
 def test_it_waits_for_another_that_compiles_the_same_code_but_not_for_ever(cache, monkeypatch):
