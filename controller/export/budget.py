@@ -22,7 +22,8 @@ class Budget:
         size, seconds = (
             (header.flash_bytes, header.cycles / self.hertz) if header else (self.flash_bytes, self.seconds)
         )
-        time = (
-            f" and {1e3 * seconds:.3g} ms a choice at {self.hertz / 1e6:g} MHz" if seconds < math.inf else ""
+        flash, time = (
+            f"{size / 1e3:.3g} KB of flash",
+            f"{1e3 * seconds:.3g} ms a choice at {self.hertz / 1e6:g} MHz",
         )
-        return f"{size / 1e3:.3g} KB of flash{time}"
+        return " and ".join([flash] * (size < math.inf) + [time] * (seconds < math.inf))

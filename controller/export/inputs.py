@@ -11,6 +11,7 @@ from controller.learners.rig import taps
 from controller.numerics.memory import Array
 
 _CYCLES, _CODE_BYTES = 720, 500  # On an AVR.
+_CENTRED = 16  # Added to a shape. Most centres are 0, and without an FPU a subtraction is dear.
 
 _CODE = """
 static inline float policy_clip(float x, float limit) { return x > limit ? limit : x > -limit ? x : -limit; }
@@ -18,7 +19,9 @@ static inline float policy_clip(float x, float limit) { return x > limit ? limit
 static inline policy_number policy_input(uint16_t i, float value) {
   uint8_t shape = POLICY_UINT8(policy_shapes[i]);
   policy_number x;
-  value = (value - POLICY_FLOAT(policy_centres[i])) * POLICY_FLOAT(policy_gains[i]);
+  if (shape & POLICY_CENTRED) value -= POLICY_FLOAT(policy_centres[i]);
+  shape &= POLICY_CENTRED - 1;
+  value *= POLICY_FLOAT(policy_gains[i]);
   if (POLICY_SINES && shape == POLICY_SINE) {
     float cosine;
     policy_circle(value, &cosine, &value);
@@ -44,8 +47,8 @@ def add_inputs(header: Header, inputs: Inputs, fixed: bool) -> None:
     assert taps.FURTHEST <= LARGEST_INPUT and taps.SQUARED not in inputs.shapes
     sines = inputs.shapes == taps.SINE
     header.define(SINE=taps.SINE, SQUASHED=taps.SQUASHED, ABSOLUTE=taps.ABSOLUTE)
-    header.define(SINES=int(sines.sum()), FURTHEST=taps.FURTHEST)
-    header.table("shapes", inputs.shapes, np.uint8)
+    header.define(SINES=int(sines.sum()), FURTHEST=taps.FURTHEST, CENTRED=_CENTRED)
+    header.table("shapes", inputs.shapes + _CENTRED * (np.asarray(inputs.centres) != 0), np.uint8)
     header.table("centres", inputs.centres)
     header.table("gains", inputs.gains * np.where(sines | (not fixed), 1, ONE))
     header.code(maths.CIRCLE)

@@ -87,8 +87,11 @@ static inline uint8_t policy_observe(policy_memory *memory, const float *state) 
 
 /* x / sqrt(1 + x^2), by Heron's method, stretched so that it reaches 1. */
 static inline float policy_saturate(float x) {
-  float square = 1.0f + x * x, root = 0.83f * (1.0f + (x < 0.0f ? -x : x));
+  float size = x < 0.0f ? -x : x, square, root;
   uint8_t i;
+  if (size >= POLICY_FULL_AT) return x < 0.0f ? -1.0f : 1.0f; /* After a step, when time counts most. */
+  square = 1.0f + x * x;
+  root = 0.83f * (1.0f + size);
   for (i = 0; i < 3; i++) root = 0.5f * (root + square / root);
   return policy_clip(POLICY_OVERDRIVE * x / root, 1.0f);
 }
@@ -112,7 +115,8 @@ static inline void policy_decide(policy_memory *memory) {
     const float *span = policy_spans + 5 * i;
     float low = POLICY_FLOAT(span[2]), high = POLICY_FLOAT(span[3]);
     float share = POLICY_AUTHORITY * policy_saturate((float)outputs[i] * POLICY_OUTPUT_SCALE), drive;
-    share += (1.0f - POLICY_AUTHORITY) * POLICY_FLOAT(policy_rests[POLICY_SENT + i]);
+    if (POLICY_AUTHORITY < 1.0f)
+      share += (1.0f - POLICY_AUTHORITY) * POLICY_FLOAT(policy_rests[POLICY_SENT + i]);
     drive = POLICY_FLOAT(span[0]) + POLICY_FLOAT(span[1]) * share;
     memory->chosen[0][i] = drive > high ? high : drive > low ? drive : low;
     policy_add(memory, (uint8_t)(POLICY_SENT + i), share);
@@ -219,6 +223,7 @@ def write(header: Header, learner: RigLearner, network: Network | None = None) -
     _add_history(header, p.plant, taps)
     header.define(STRIDE=policy.style.stride, DELAY_TICKS=memory.experience.counts.delay)
     header.define(AUTHORITY=policy.style.authority, OVERDRIVE=k.overdrive, LONGEST_GLITCH=LONGEST_GLITCH)
+    header.define(FULL_AT=(k.overdrive**2 - 1) ** -0.5)
     header.define(FOLLOWS=len(p.plant.follows), SUM_KEEP=k.sum_keep, SUM_RATE=k.sum_rate)
     header.table("leaps", policy.leaps * np.isin(np.arange(len(policy.leaps)), p.plant.readings))
     header.code(_CODE)

@@ -79,9 +79,13 @@ def test_progress_is_a_few_lines_in_a_pipe(capsys):
     show = CompileProgress()
     for hundredths in range(101):
         show(hundredths / 100)
-    assert [
-        line.split()[-1] for line in capsys.readouterr().err.splitlines()
-    ] == ["0%", "25%", "50%", "75%", "100%"]
+    assert [line.split()[-1] for line in capsys.readouterr().err.splitlines()] == [
+        "0%",
+        "25%",
+        "50%",
+        "75%",
+        "100%",
+    ]
 
 
 def test_it_waits_for_another_that_compiles_the_same_code_but_not_for_ever(cache, monkeypatch):
