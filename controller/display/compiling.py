@@ -9,13 +9,13 @@ _BAR, _PLAIN_LINES = 20, 4
 
 
 class CompileProgress:
-    """A bar on a terminal, and else a few plain lines."""
+    """A bar on a terminal, unless another bar may be there, and else a few plain lines."""
 
-    def __init__(self) -> None:
-        self._shown = -1
+    def __init__(self, alone: bool = True) -> None:
+        self._shown, self._alone = -1, alone
 
     def __call__(self, share: float) -> None:
-        on_terminal = sys.stderr.isatty()
+        on_terminal = self._alone and sys.stderr is sys.__stderr__ and sys.stderr.isatty()
         marks = int(share * (_BAR if on_terminal else _PLAIN_LINES))
         if marks != self._shown and on_terminal:
             line = f"\r{_WHAT} [{'#' * marks:<{_BAR}}] {share:4.0%}"

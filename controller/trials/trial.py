@@ -156,7 +156,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # What a user's plant prints must not land among the results.
     exit_with_parent()
-    compile_progress.listeners.append(CompileProgress())
+    compile_progress.listeners.append(CompileProgress(alone=False))
 
 
 def run_trials(trials: Sequence[Trial], jobs: int | None = None) -> Generator[Summary, None, None]:
