@@ -15,7 +15,7 @@ class CompileProgress:
         self._shown, self._alone = -1, alone
 
     def __call__(self, share: float) -> None:
-        on_terminal = self._alone and sys.stderr is sys.__stderr__ and sys.stderr.isatty()
+        on_terminal = self._alone and sys.stderr.isatty() and sys.stderr is sys.__stderr__
         marks = int(share * (_BAR if on_terminal else _PLAIN_LINES))
         if marks != self._shown and on_terminal:
             line = f"\r{_WHAT} [{'#' * marks:<{_BAR}}] {share:4.0%}"
