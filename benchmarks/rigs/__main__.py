@@ -11,6 +11,7 @@ PARTS = {
     "tracking": tracking.tracking,
     "furuta": tracking.furuta,
     "variants": tracking.variants,
+    "awkward": tracking.awkward,
     "unseen": tracking.unseen,
     "baseline": lab_day.baseline,
     "logs": lab_day.logs,

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.rigs import plants
+from benchmarks.rigs.unseen import UNSEEN
 from sim_plant.tasks.pid import pid_episodes
 from sim_plant.tasks.rig import Gains
 
@@ -31,5 +32,5 @@ def tune(rig):
 
 
 if __name__ == "__main__":
-    for rig in (plants.FastServo, plants.LateServo, *plants.UNSEEN):
+    for rig in (plants.FastServo, plants.LateServo, *plants.AWKWARD, *UNSEEN):
         print(rig.__name__, tune(rig), flush=True)

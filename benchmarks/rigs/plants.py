@@ -1,4 +1,4 @@
-"""More rigs: the servo under other conditions, and three that the learner's defaults were not tuned on.
+"""More rigs: the servo under other conditions, and three that a PID finds awkward.
 
 Each PID's gains are what `python -m benchmarks.rigs.pids` finds.
 """
@@ -122,4 +122,4 @@ class SpringCart(Rig):
         return [self.x[0] + self.noise(0.0003)]
 
 
-UNSEEN = TwinRotor, Blower, SpringCart
+AWKWARD = TwinRotor, Blower, SpringCart

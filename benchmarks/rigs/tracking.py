@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.rigs import pids, plants
 from benchmarks.rigs.running import SETTLED, STOPS, TRAVEL, ratio, with_interval
+from benchmarks.rigs.unseen import UNSEEN
 from sim_plant.tasks.rigs import BallBeam, Flywheel, Furuta, Heater, Servo
 
 TRACKING = Servo, BallBeam, Heater, Flywheel
@@ -55,8 +56,12 @@ def tracking(sheet, runner):
     _against_pids(sheet, runner, "Tracking rigs", TRACKING)
 
 
+def awkward(sheet, runner):
+    _against_pids(sheet, runner, "Awkward rigs", plants.AWKWARD)
+
+
 def unseen(sheet, runner):
-    _against_pids(sheet, runner, "Unseen rigs", plants.UNSEEN)
+    _against_pids(sheet, runner, "Unseen rigs", UNSEEN)
 
 
 def variants(sheet, runner):

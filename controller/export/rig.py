@@ -11,19 +11,27 @@ from controller.learners.base import Memory
 from controller.learners.rig import RigLearner
 from controller.learners.rig.acting import LONGEST_GLITCH
 from controller.learners.rig.network import UNITS
+from controller.learners.rig.settling import PATIENCE
 from controller.learners.rig.taps import RESOLUTION
 from controller.numerics.memory import Array
 
 # Measured on an ATmega328P: for each place in the history, tap, dimension of the state, angle and drive.
 _PLACE_CYCLES, _TAP_CYCLES, _DIMENSION_CYCLES, _ANGLE_CYCLES, _DRIVE_CYCLES = 110, 200, 900, 2500, 5500
-_CODE_BYTES = 2300
+_TRIM_CYCLES = 1100
+_CODE_BYTES, _TRIM_BYTES = 2300, 330
 
 _CODE = """
+typedef struct {
+  float shift, anchor;
+  uint8_t stalled;
+} policy_trim;
+
 typedef struct {
   float past[POLICY_PLACES]; /* Each channel's history, newest first. A drive's is a running total. */
   float last[POLICY_DIMENSIONS];
   float chosen[POLICY_DELAY_TICKS + 1][POLICY_DRIVES];
-  uint8_t begun, wait, glitch;
+  policy_trim trims[POLICY_FOLLOWS ? POLICY_FOLLOWS : 1];
+  uint8_t begun, wait, glitch, saturated;
 } policy_memory;
 
 /* Call it at each episode's start, and after any pause. */
@@ -57,6 +65,9 @@ static inline void policy_add(policy_memory *memory, uint8_t channel, float amou
 static inline void policy_begin(policy_memory *memory) {
   uint16_t place = 0;
   uint8_t channel;
+  for (channel = 0; channel != POLICY_FOLLOWS; channel++)
+    memory->trims[channel].shift = memory->trims[channel].anchor = 0.0f;
+  memory->saturated = 0;
   for (channel = 0; channel < POLICY_CHANNELS; channel++) {
     float level = channel < POLICY_DIMENSIONS ? memory->last[channel] : 0.0f;
     float rest = POLICY_FLOAT(policy_rests[channel]);
@@ -96,6 +107,30 @@ static inline float policy_saturate(float x) {
   return policy_clip(POLICY_OVERDRIVE * x / root, 1.0f);
 }
 
+/* A slow integrator of small or stalled errors shifts the setpoint that the network sees. */
+static inline void policy_integrate(policy_memory *memory, uint8_t follow) {
+  policy_trim *trim = memory->trims + follow;
+  uint16_t reading = POLICY_UINT16(policy_follows[2 * follow]);
+  uint16_t setpoint = POLICY_UINT16(policy_follows[2 * follow + 1]);
+  float noise = POLICY_FLOAT(policy_noises[follow]), band = POLICY_TRIM_BAND * noise, size, anchor;
+  float error = memory->last[setpoint] - memory->last[reading];
+  uint8_t below, anew;
+  error -= policy_laps(error, POLICY_FLOAT(policy_periods[reading]));
+  below = error < 0.0f;
+  size = (below ? -error : error) + band;
+  anchor = below ? -trim->anchor : trim->anchor;
+  anew = memory->saturated || size > anchor + anchor;
+  if (anew || size + size < anchor) {
+    trim->anchor = below ? -size : size;
+    if (anew || trim->stalled < POLICY_PATIENCE) trim->stalled = 0;
+  }
+  trim->stalled += trim->stalled < POLICY_PATIENCE;
+  if (trim->stalled < POLICY_PATIENCE) error = size < band + band ? policy_clip(error, noise) : 0.0f;
+  trim->shift += POLICY_TRIM_RATE * error;
+  trim->shift = policy_clip(trim->shift, POLICY_FLOAT(policy_most_trims[follow]));
+  memory->past[POLICY_UINT16(policy_starts[setpoint])] += trim->shift;
+}
+
 static inline void policy_decide(policy_memory *memory) {
   policy_number nodes[POLICY_NODES], *inputs = nodes + POLICY_WIDTH;
   policy_sum outputs[POLICY_OUTPUTS];
@@ -104,6 +139,7 @@ static inline void policy_decide(policy_memory *memory) {
     float change = memory->last[i] - memory->past[POLICY_UINT16(policy_starts[i])];
     policy_push(memory, (uint8_t)i, memory->last[i], policy_laps(change, POLICY_FLOAT(policy_periods[i])));
   }
+  for (i = 0; i != POLICY_FOLLOWS; i++) policy_integrate(memory, (uint8_t)i);
   for (i = 0; i < POLICY_INPUTS; i++) {
     float gap = memory->past[POLICY_UINT16(policy_nears[i])] - memory->past[POLICY_UINT16(policy_fars[i])];
     if (POLICY_ANGLES && i < POLICY_WRAPPED_TAPS)
@@ -111,12 +147,14 @@ static inline void policy_decide(policy_memory *memory) {
     inputs[i] = policy_input(i, gap);
   }
   policy_network(nodes, outputs);
+  memory->saturated = 0;
   for (i = 0; i < POLICY_DRIVES; i++) {
     const float *span = policy_spans + 5 * i;
     float low = POLICY_FLOAT(span[2]), high = POLICY_FLOAT(span[3]);
-    float share = POLICY_AUTHORITY * policy_saturate((float)outputs[i] * POLICY_OUTPUT_SCALE), drive;
+    float share = policy_saturate((float)outputs[i] * POLICY_OUTPUT_SCALE), drive;
+    if (POLICY_FOLLOWS) memory->saturated |= share >= 1.0f || share <= -1.0f;
     if (POLICY_AUTHORITY < 1.0f)
-      share += (1.0f - POLICY_AUTHORITY) * POLICY_FLOAT(policy_rests[POLICY_SENT + i]);
+      share += (1.0f - POLICY_AUTHORITY) * (POLICY_FLOAT(policy_rests[POLICY_SENT + i]) - share);
     drive = POLICY_FLOAT(span[0]) + POLICY_FLOAT(span[1]) * share;
     memory->chosen[0][i] = drive > high ? high : drive > low ? drive : low;
     policy_add(memory, (uint8_t)(POLICY_SENT + i), share);
@@ -226,5 +264,12 @@ def write(header: Header, learner: RigLearner, network: Network | None = None) -
     header.define(FULL_AT=(k.overdrive**2 - 1) ** -0.5)
     header.define(FOLLOWS=len(p.plant.follows), SUM_KEEP=k.sum_keep, SUM_RATE=k.sum_rate)
     header.table("leaps", policy.leaps * np.isin(np.arange(len(policy.leaps)), p.plant.readings))
+    header.define(TRIM_RATE=k.trim_rate, TRIM_BAND=k.trim_band, PATIENCE=PATIENCE)
+    header.table("follows", p.plant.follows[["reading", "setpoint"]].tolist(), np.uint16)
+    header.table("noises", policy.noises)
+    header.table(
+        "most_trims", k.most_trim * policy.scales["spread"][: len(policy.noises)] * (policy.noises > 0)
+    )
+    header.cycles += len(p.plant.follows) * _TRIM_CYCLES
     header.code(_CODE)
-    header.code_bytes += _CODE_BYTES
+    header.code_bytes += _CODE_BYTES + _TRIM_BYTES * bool(len(p.plant.follows))

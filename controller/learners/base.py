@@ -47,7 +47,7 @@ class Learner(ABC):
     name: ClassVar[str]
     SETTINGS: ClassVar[dict[str, Setting]]
     ADDED_COLUMNS: ClassVar[tuple[str, ...]] = ()
-    """Such as `experience.steps.weight`: those that older files may lack. They keep their first value."""
+    """Columns or arrays that older files lack, such as `policy.noises`. They keep their first value."""
     uncertain: ClassVar[bool] = False
     """Whether it knows its values' deviations, which three of the exploration rules need."""
     trains_in_slack: ClassVar[bool] = False

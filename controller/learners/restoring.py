@@ -34,6 +34,7 @@ def conformed(
 ) -> dict[str, Array]:
     """`stored` in the types of `blank`, with sound shapes and numbers, less a workspace that differs."""
     needed = lasting(blank)
+    stored = {**{name: needed[name] for name in added if name in needed}, **stored}
     for name in sorted(needed.keys() ^ lasting(stored).keys()):
         raise UsageError(f"{name} is missing" if name in needed else f"there is no array {plain(name)[:80]}")
     arrays = {name: _with_columns(name, stored[name], blank[name], added) for name in sorted(needed)}

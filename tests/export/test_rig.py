@@ -29,6 +29,7 @@ def with_random_policy(spec, stride=1, authority=1.0):
     policy.scales["spread"][learned] = rng.uniform(0.5, 3, learned.sum())
     policy.scales["centre"][learned & (taps["near"] == 2) & (taps["far"] != 2)] = 1000
     policy.style.stride, policy.style.authority, policy.leaps[:] = stride, authority, 1.0
+    policy.noises[:] = 0.3
     return learner
 
 

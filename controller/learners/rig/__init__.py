@@ -49,6 +49,7 @@ class RigLearner(Learner):
     name = "rig"
     trains_in_slack = takes_baseline = True
     tuning = Tuning()
+    ADDED_COLUMNS = ("policy.noises",)
     SETTINGS = BASE_SETTINGS | {
         "discount": replace(
             BASE_SETTINGS["discount"],
@@ -94,7 +95,7 @@ class RigLearner(Learner):
         k = self.tuning._replace(**{key: value for key, value in settings.items() if key in Tuning._fields})
         p = make_parameters(reserve, self.spec, k, random)
         w = make_workspace(reserve, p, points, random, self.seed)
-        policy = make_policy(reserve, p.taps.policy, w.actor.weights, self.spec.dimensions)
+        policy = make_policy(reserve, p.taps.policy, w.actor.weights, p.plant)
         return Memory(p, make_experience(reserve, self.spec, settings["kept_steps"]), policy, w)
 
     def in_use(self, arrays: Arrays) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controller.learners import handover
-from controller.learners.rig import network
+from controller.learners.rig import network, settling
 from controller.learners.rig.history import Log, Timing, load_history, make_log, shortest
 from controller.learners.rig.layout import WINDOW, Layout
 from controller.learners.rig.policy import Policy, decide, saturate, within_authority
@@ -33,6 +33,7 @@ PROGRESS = columns(
     kept=int,  # ... and those of them that have been dealt with.
     decided_at=int,  # The step of the episode, in strides, that the held drives were chosen for.
     glitch=int,  # For how many ticks the readings have been wild.
+    saturated=int,  # Whether the policy last wanted all of a drive.
     delay=int,
 )
 
@@ -47,6 +48,7 @@ class Live(NamedTuple):
     chosen: Array  # ... and finds the drives here.
     dither: Array  # [drive]
     sums: Array  # [follow]
+    trims: Array  # [follow] settling.TRIM
     tape: Array
     x: Array
     trace: Array
@@ -66,12 +68,19 @@ def make_live(reserve: Reserve, plant: Layout, inputs: int, most_in_flight: int)
         chosen=reserve.array(m),
         dither=reserve.array(m),
         sums=reserve.array(len(plant.follows), 0, np.float32),
+        trims=reserve.rows(len(plant.follows), settling.TRIM),
         tape=batches(reserve, WINDOW + 2, plant.zero + 1),
         x=batches(reserve, inputs),
         trace=batches(reserve, network.TRACE),
         raw=batches(reserve, m),
         units=batches(reserve, network.UNITS),
     )
+
+
+@inlined
+def _clear_integrals(live: Live) -> None:
+    for i in range(len(live.sums)):
+        live.sums[i] = live.trims[i].shift = live.trims[i].anchor = 0.0
 
 
 @inlined
@@ -101,8 +110,8 @@ def observe(
     before, age, clear = inbox.states[last], inbox.steps[last].age, inbox.steps[last].clear
     if ticks == 0 or ticks > LONGEST_GAP or p.written == 0:
         age, clear, ticks = -1, NEVER * (ticks == 0), 1
-        p.decided_at, p.glitch = -1, 0
-        live.sums[:] = 0.0
+        p.decided_at, p.glitch, p.saturated = -1, 0, 0
+        _clear_integrals(live)
         live.dither[:] = 0.0
     elif known and not ended:
         known = not _is_wild(live, plant, leaps, before, ticks)
@@ -136,6 +145,16 @@ def _load_newest(live: Live, plant: Layout, stride: int, delay: int) -> None:
 
 
 @inlined
+def _trim_setpoints(live: Live, policy: Policy, plant: Layout, k: Any) -> None:
+    for i in range(len(live.trims)):
+        reading, setpoint, tape = plant.follows[i].reading, plant.follows[i].setpoint, live.tape
+        error = shortest(tape[WINDOW, setpoint, 0] - tape[WINDOW, reading, 0], plant.periods[reading])
+        most = k.most_trim * policy.scales[i].spread * (policy.noises[i] > 0.0)
+        settling.integrate(live.trims[i], error, policy.noises[i], most, live.progress.saturated > 0, k)
+        tape[WINDOW, setpoint, 0] += live.trims[i].shift
+
+
+@inlined
 def _decide(
     live: Live, policy: Policy, taps: Array, plant: Layout, k: Any, rng: Array, delay: int, explore: bool
 ) -> None:
@@ -143,17 +162,17 @@ def _decide(
     _load_newest(live, plant, policy.style.stride, delay)
     for i in range(len(live.sums)):
         tape[WINDOW, plant.sums + i, 0] = live.sums[i]
+    _trim_setpoints(live, policy, plant, k)
     decide(
         policy.weights, policy.scales, taps, plant, k, tape, WINDOW, live.x, live.trace, live.raw, live.units
     )
     for i in range(len(live.sums)):
         live.sums[i] = tape[WINDOW + 1, plant.sums + i, 0]
+    live.progress.saturated = 0
     for i in range(len(live.chosen)):
-        store(
-            live.raw,
-            i,
-            within_authority(saturate(load(live.raw, i), k), plant.drives[i], policy.style.authority),
-        )
+        store(live.raw, i, saturate(load(live.raw, i), k))
+        live.progress.saturated |= abs(live.raw[i, 0]) >= 1.0
+        store(live.raw, i, within_authority(load(live.raw, i), plant.drives[i], policy.style.authority))
         if explore and policy.style.dither:  # An Ornstein-Uhlenbeck process of deviation 1.
             kick = math.sqrt(k.dither_rate * (2 - k.dither_rate)) * normal(rng)
             live.dither[i] += kick - k.dither_rate * live.dither[i]
@@ -190,7 +209,8 @@ def choose(
     for i in range(len(live.chosen)):
         span, drive = plant.drives[i], float(live.raw[i, 0])
         if live.handover.baseline_drives:
-            drive, live.sums[:] = (live.chosen[i] - span.middle) / span.half, 0.0
+            drive = (live.chosen[i] - span.middle) / span.half
+            _clear_integrals(live)
         live.chosen[i] = min(
             max(span.middle + span.half * (drive + dither * live.dither[i]), span.low), span.high
         )

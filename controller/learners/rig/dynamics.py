@@ -68,6 +68,12 @@ def pace(d: Dynamics, reading: int) -> float:
     return float(d.scales[len(d.sharpness) + reading].spread)
 
 
+@inlined
+def noise(d: Dynamics, reading: int) -> float:
+    """The deviation of what the model leaves unexplained of that change."""
+    return float(d.noise[reading] * pace(d, reading))
+
+
 @compiled
 def read_inputs(d: Dynamics, taps: Array, tape: Array, t: int, x: Array) -> None:
     """Write the kernel's coordinates to the first rows of x, and the linear features after them."""

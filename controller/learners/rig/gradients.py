@@ -10,12 +10,13 @@ from controller.learners.rig.outcomes import FAILURE, GOAL, REWARD, Outcomes
 from controller.learners.rig.policy import saturation_slope
 from controller.learners.rig.rollouts import (
     HORIZON,
-    SMALL_TRAVEL,
     Rollouts,
     Work,
     ending_value,
     intrusion,
+    rounded_size,
     travel,
+    travel_price,
 )
 from controller.learners.rig.taps import pull_back_taps, read_taps
 from controller.numerics.batch import (
@@ -28,7 +29,6 @@ from controller.numerics.batch import (
     maximum,
     minimum,
     splat,
-    sqrt,
     store,
     total,
 )
@@ -81,6 +81,10 @@ def pull_back_outcome(
 def pull_back_dynamics(r: Rollouts, step: int, d: Dynamics, taps: Array, plant: Layout, w: Work) -> None:
     t, dchanges = WINDOW + step, w.dout[: len(plant.readings)]
     dynamics.pull_back_circles(d.partners, r.tape, t + 1, r.shrinks[step], r.dtape)
+    for i in range(len(plant.follows)):
+        add_to(
+            r.dtape, t + 1, plant.follows[i].reading, load(r.weights, step) * load(r.bonus_slopes, step, i)
+        )
     for i in range(len(dchanges)):
         gradient = load(r.dtape, t + 1, plant.readings[i])
         add_to(r.dtape, t, plant.readings[i], gradient)
@@ -130,7 +134,7 @@ def pull_back_policy(
         add_to(dtape, t + 1 - lag, sent, dlanding)
         add_to(dtape, t - lag, sent, -dlanding)
         move = travel(r.tape, t, sent)
-        dtravel = weight * move / sqrt(move * move + SMALL_TRAVEL**2) * (-0.5 * k.travel_price / len(draw))
+        dtravel = weight * move / rounded_size(move, plant) * -travel_price(r, plant, k)
         ddrive = load(dtape, t + 1, sent) + dtravel
         add_to(dtape, t, sent, ddrive - 2 * dtravel)
         add_to(dtape, t - 1, sent, dtravel)

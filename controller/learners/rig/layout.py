@@ -17,14 +17,14 @@ WINDOW = 32
 """How many steps back a history reaches. Row WINDOW of a tape is the present."""
 
 DRIVE = columns(middle=float, half=float, idle=float, low=float, high=float)
-FOLLOW = columns(reading=int, setpoint=int, low="f4", high="f4")
+FOLLOW = columns(reading=int, setpoint=int, low="f4", high="f4", modelled=int)
 
 
 class Layout(NamedTuple):
     readings: Array  # The dimensions that are modelled: all but the setpoints.
     periods: Array  # [dimension]; 0 where it doesn't wrap
     drives: Array  # [drive] DRIVE; `idle` is what is taken to have driven before an episode
-    follows: Array  # FOLLOW, with the setpoint's declared range
+    follows: Array  # FOLLOW, with the setpoint's declared range, and the reading's place in `readings`
     walls: Array  # WALL
     sent: int  # The first channel of the drives as the policy chose them, ...
     applied: int  # ... and as they reached the plant, after any delay.
@@ -49,7 +49,9 @@ def make_layout(reserve: Reserve, spec: Spec) -> Layout:
         readings=reserve.array(len(readings), readings, np.int64),
         periods=reserve.array(n, periods, np.float32),
         drives=table([*drives], DRIVE),
-        follows=table([(i, j, spec.low[j], spec.high[j]) for i, j in spec.follows], FOLLOW),
+        follows=table(
+            [(i, j, spec.low[j], spec.high[j], readings.index(i)) for i, j in spec.follows], FOLLOW
+        ),
         walls=table(walls_of(spec), WALL),
         sent=n,
         applied=n + m,

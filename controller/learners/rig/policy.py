@@ -29,17 +29,17 @@ class Policy(NamedTuple):
     weights: Array
     scales: Array  # [tap]
     leaps: Array  # [dimension] a reading that moves further than this in a tick is wild; 0 if none is
+    noises: Array  # [follow] the deviation of its reading's noise, or 0 for no trim
     style: Record
     trust: Record
 
 
-def make_policy(reserve: Reserve, taps: Array, weights: Array, dimensions: int) -> Policy:
+def make_policy(reserve: Reserve, taps: Array, weights: Array, plant: Layout) -> Policy:
     own = batches(reserve, len(weights))
     own[:] = weights
-    leaps = reserve.array(dimensions, 0, np.float32)
-    return Policy(
-        own, make_scales(reserve, taps), leaps, reserve.record(STYLE, stride=1), reserve.record(TRUST)
-    )
+    leaps, noises = (reserve.array(len(each), 0, np.float32) for each in (plant.periods, plant.follows))
+    style, trust = reserve.record(STYLE, stride=1), reserve.record(TRUST)
+    return Policy(own, make_scales(reserve, taps), leaps, noises, style, trust)
 
 
 @inlined

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from controller.learners.rig import dynamics, settling
 from controller.learners.rig.experience import Experience
 from controller.learners.rig.layout import WINDOW
 from controller.learners.rig.outcomes import FAILURE, GOAL, REWARD
@@ -108,6 +109,17 @@ def revise_bounds(p: Parameters, e: Experience, policy: Policy, w: Workspace) ->
                 room = wall.limit - e.setpoints[j].high if wall.side > 0 else e.setpoints[j].low - wall.limit
                 width = min(max(room, NARROWEST * wall.width), width)
         w.rollouts.widths[i] = width
+
+
+@compiled
+def revise_settling(p: Parameters, policy: Policy, w: Workspace) -> None:
+    follows = p.plant.follows
+    for i in range(len(follows)):
+        noise = dynamics.noise(w.dynamics, follows[i].modelled)
+        w.rollouts.error_prices[i] = price = settling.error_price(
+            w.outcomes, p.taps.outcomes, p.plant, i, noise
+        )
+        policy.noises[i] = noise if price else 0.0
 
 
 @compiled

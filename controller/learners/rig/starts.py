@@ -67,7 +67,8 @@ def start(p: Parameters, e: Experience, w: Workspace, going_on: float) -> None:
             continue
         row = rows - 1 if uniform(rng) < k.start_now else below(rng, rows)
         start_at(p, e, w, row - e.log.steps[row].age * (uniform(rng) < k.start_first), lane)
-        r.roughness[0, lane] = roughness = uniform(rng) ** k.roughness_power
+        undisturbed = len(p.plant.follows) > 0 and uniform(rng) < k.calm_share
+        r.roughness[0, lane] = roughness = 0.0 if undisturbed else uniform(rng) ** k.roughness_power
         for i in range(len(r.offsets)):
             r.offsets[i, lane] = k.drive_offset * r.drive_scales[i].spread * roughness * normal(rng)
         if uniform(rng) < k.new_setpoint:

@@ -29,6 +29,7 @@ def check(arrays: Arrays) -> None:
     require(within(arrays["experience.endings"], 0, max(rows, 1)), "experience.endings")
     shares = np.concatenate([style["authority"], style["dither"]])
     require(within(style["stride"], 1, LONGEST_STRIDE + 1) and within(shares, 0, 1.001), "policy.style")
+    require((arrays["policy.noises"] >= 0).all(), "policy.noises")
 
 
 def check_workspace(m: Memory, arrays: Arrays) -> None:

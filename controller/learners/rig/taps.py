@@ -92,7 +92,7 @@ def activation_slope(x: Batch) -> Batch:
 
 
 @inlined
-def _difference(tap: Any, tape: Array, t: int) -> Batch:
+def difference(tap: Any, tape: Array, t: int) -> Batch:
     gap = load(tape, t + tap.near_time, tap.near) - load(tape, t + tap.far_time, tap.far)
     return gap - tap.period * nearest(gap / tap.period) if tap.period else gap
 
@@ -106,7 +106,7 @@ def _gain(tap: Any, scale: Any) -> float:
 def read_taps(taps: Array, scales: Array, tape: Array, t: int, x: Array) -> None:
     for k in range(len(taps)):
         tap, scale = taps[k], scales[k]
-        value = (_difference(tap, tape, t) - scale.centre) * _gain(tap, scale)
+        value = (difference(tap, tape, t) - scale.centre) * _gain(tap, scale)
         value = sine(value) if tap.shape == SINE else clip(value, FURTHEST)
         if tap.shape == SQUASHED:
             value = activation(value)
@@ -124,7 +124,7 @@ def pull_back_taps(taps: Array, scales: Array, tape: Array, t: int, dx: Array, d
         tap, scale = taps[k], scales[k]
         gain, slope = _gain(tap, scale), splat(1.0)
         if tap.shape != LINEAR:
-            value = (_difference(tap, tape, t) - scale.centre) * gain
+            value = (difference(tap, tape, t) - scale.centre) * gain
             if tap.shape == SINE:
                 slope = math.tau * sine(value + 0.25)
             elif tap.shape == SQUASHED:
@@ -155,4 +155,4 @@ def blend_scale(scale: Any, values: Batch, centred: bool, rate: float) -> None:
 def measure_taps(taps: Array, scales: Array, tape: Array, t: int, rate: float) -> None:
     for k in range(len(taps)):
         if taps[k].learned != GIVEN:
-            blend_scale(scales[k], _difference(taps[k], tape, t), taps[k].learned == CENTRE_AND_SPREAD, rate)
+            blend_scale(scales[k], difference(taps[k], tape, t), taps[k].learned == CENTRE_AND_SPREAD, rate)

@@ -2,13 +2,23 @@
 
 A cycle is a row of jobs, each one batch of rollouts. Most improve the policy and the critic. Then a running
 average of the policy, the candidate, is tried in the model against the one in use, on the same starts and the
-same noise, and replaces it unless it does worse. A probe at full drive sets the stride. Last comes an audit,
-if there is a baseline to take over from.
+same noise, and replaces it unless it does worse. A probe at full drive sets the stride. Now and then a PID
+is tuned, and the policy is matched against it. Last comes an audit, if there is a baseline to take over from.
 """
 
 import math
 
-from controller.learners.rig import audit, fitting, gradients, network, outcomes, rollouts, scaling, starts
+from controller.learners.rig import (
+    audit,
+    fitting,
+    gradients,
+    network,
+    outcomes,
+    rival,
+    rollouts,
+    scaling,
+    starts,
+)
 from controller.learners.rig.experience import Experience
 from controller.learners.rig.history import Timing
 from controller.learners.rig.layout import WINDOW
@@ -16,7 +26,7 @@ from controller.learners.rig.policy import Policy
 from controller.learners.rig.rollouts import HORIZON
 from controller.learners.rig.workspace import Parameters, Workspace
 from controller.numerics.batch import LANES, copy, load, store, total
-from controller.numerics.compiling import compiled
+from controller.numerics.compiling import compiled, inlined
 from controller.numerics.rng import below
 
 UPDATES, TRIAL_LENGTH = 16, 3
@@ -24,7 +34,11 @@ UPDATES, TRIAL_LENGTH = 16, 3
 CANDIDATE = UPDATES
 INCUMBENT = CANDIDATE + TRIAL_LENGTH
 PROBE = INCUMBENT + TRIAL_LENGTH
-AUDIT = PROBE + 1
+RIVAL_LENGTH, RIVAL_EVERY = 6, 4
+"""The jobs in a run of the PID, or of the policy against it, and in how many cycles they come once."""
+RIVAL = PROBE + 1
+MATCH = RIVAL + RIVAL_LENGTH
+AUDIT = MATCH + RIVAL_LENGTH
 JOBS = AUDIT + TRIAL_LENGTH
 STEPS_A_SLICE = 8
 LEAST_ROWS = 4
@@ -37,16 +51,21 @@ def _begin(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
     s, r = w.schedule, w.rollouts
     if s.job == CANDIDATE:
         s.trial_seed, s.candidate_return, s.incumbent_return = w.rng[0], 0.0, 0.0
-    elif s.job == INCUMBENT:
+    elif s.job == RIVAL:
+        s.trial_seed = w.rng[0]
+    elif s.job in (INCUMBENT, MATCH):
         w.rng[0] = s.trial_seed
     if s.job < CANDIDATE:
         r.gauge.authority = policy.style.authority
-    if s.job <= CANDIDATE or s.job in (INCUMBENT, PROBE):
+    if s.job <= CANDIDATE or s.job in (INCUMBENT, PROBE, RIVAL, MATCH):
         starts.start(p, e, w, p.tuning.go_on if 0 < s.job < CANDIDATE else 0.0)
     elif s.job == AUDIT:
         audit.begin(p, e, w)
     else:
         starts.go_on(r)
+    if s.job in (RIVAL, MATCH):
+        starts.calm(r)
+        rival.begin(w.rival, r, p.plant, p.normals, w.rng)
     for i in range(len(r.offsets) if s.job == PROBE else 0):
         for lane in range(LANES):
             r.offsets[i, lane] = 2 * below(w.rng, 2) - 1
@@ -59,10 +78,13 @@ def _play(p: Parameters, e: Experience, policy: Policy, w: Workspace, lag: int) 
     if s.job >= INCUMBENT:
         weights, scales = p.blank if s.job == PROBE else policy.weights, policy.scales
     for step in range(s.step, s.step + STEPS_A_SLICE):
+        if RIVAL <= s.job < MATCH:
+            rival.decide(w.rival, p.taps.policy, p.plant, r.tape, WINDOW + step, w.scratch.drives)
+        else:
+            rollouts.choose(r, step, weights, scales, p.taps.policy, p.plant, p.tuning, w.scratch)
         rollouts.play_step(
-            r, step, weights, scales, w.dynamics, w.outcomes,
-            p.taps, p.plant, p.tuning, lag, p.normals, w.rng, w.scratch,
-        )  # fmt: skip
+            r, step, w.dynamics, w.outcomes, p.taps, p.plant, p.tuning, lag, p.normals, w.rng, w.scratch
+        )
         earned = total(load(r.weights, step) * load(r.rewards, step))
         if s.job < INCUMBENT:
             s.candidate_return += earned
@@ -70,6 +92,8 @@ def _play(p: Parameters, e: Experience, policy: Policy, w: Workspace, lag: int) 
             s.incumbent_return += earned
         elif s.job >= AUDIT:
             audit.follow(p, e, w, step)
+        elif s.job >= RIVAL:
+            rival.follow(w.rival, p.taps.policy, w.scales, p.plant, r.tape, WINDOW + step)
 
 
 @compiled
@@ -85,9 +109,24 @@ def _judge(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
     elif s.job == PROBE:
         scaling.revise_stride(p, w)
         scaling.revise_bounds(p, e, policy, w)
-        s.job = s.job if audit.is_due(e, policy) else JOBS - 1
+        scaling.revise_settling(p, policy, w)
+        rival.note_responses(w.rival, w.rollouts, p.plant)
+    elif s.job == MATCH - 1:
+        rival.tune(w.rival, p.tuning)
+    elif s.job == AUDIT - 1:
+        rival.revise_price(w.rival, w.rollouts.gauge)
     elif s.job == JOBS - 1:
         audit.conclude(policy, w)
+
+
+@inlined
+def _next_job(e: Experience, policy: Policy, w: Workspace) -> int:
+    s = w.schedule
+    job = s.job + 1
+    if job == RIVAL:
+        s.cycles += 1
+        job = RIVAL if len(w.rival.responses) and s.cycles % RIVAL_EVERY == 0 else AUDIT
+    return 0 if job == JOBS or (job == AUDIT and not audit.is_due(e, policy)) else int(job)
 
 
 @compiled
@@ -144,4 +183,4 @@ def work(p: Parameters, e: Experience, policy: Policy, w: Workspace) -> None:
         s.step += STEPS_A_SLICE
         if s.step == HORIZON and s.job >= CANDIDATE:
             _judge(p, e, policy, w)
-            s.job, s.step = (s.job + 1) % JOBS, 0
+            s.job, s.step = _next_job(e, policy, w), 0

@@ -35,6 +35,20 @@ class Tuning(NamedTuple):
     sum_keep: float = 0.995
     """... and how much of that sum is kept."""
 
+    # Settling. The noise is what the model leaves unexplained of a step.
+    bonus_steepness: float = 10.0
+    """At a setpoint, the bonus falls this many times as fast as the reward, ..."""
+    bonus_width: float = 2.0
+    """... and it is down to a half at this many deviations of the noise."""
+    trim_rate: float = 0.02
+    """How much of an error goes into the trim each step."""
+    trim_band: float = 5.0
+    """An error is small within this many deviations of the noise."""
+    most_trim: float = 0.5
+    """In spreads of the error."""
+    settling_travel: float = 2.0
+    """Travel costs this many times more where there are setpoints, or chatter would chase the bonus."""
+
     # What rollouts pay, in units of the reward's spread
     travel_price: float = 0.7
     """For moving every drive across its whole range."""
@@ -65,7 +79,9 @@ class Tuning(NamedTuple):
     drive_noise: float = 0.6
     """The same for white noise, which shakes the policy out of poor optima."""
     roughness_power: float = 2.0
-    """Each rollout scales both by a uniform draw to this power, so most are calm."""
+    """Each rollout scales both by a uniform draw to this power, so most are mild."""
+    calm_share: float = 0.85
+    """Where there are setpoints to settle on, this share of them have neither."""
 
     # Training
     policy_rate: float = 2e-3

@@ -10,6 +10,7 @@ from controller.learners.rig.fitting import Fit, make_fit
 from controller.learners.rig.layout import Layout, make_layout
 from controller.learners.rig.network import Trainee
 from controller.learners.rig.outcomes import Outcomes, make_outcomes
+from controller.learners.rig.rival import Rival, make_rival
 from controller.learners.rig.rollouts import Rollouts, Taps, Work, make_rollouts, make_work
 from controller.learners.rig.taps import make_scales, make_taps, padded
 from controller.learners.rig.tuning import Tuning
@@ -26,6 +27,7 @@ SCHEDULE = columns(
     step=int,  # Up to HORIZON it plays, and then it pulls back.
     fit_slices=int,  # Those that are due before the next job.
     updates=int,
+    cycles=int,
     warm_up=int,  # For how many more updates the policy waits for a new model and critic.
     searching=int,  # As the outcomes were when the gauge was last measured.
     candidate_return=float,
@@ -55,6 +57,7 @@ class Workspace(NamedTuple):
     candidate: Array  # A running average of the actor's weights.
     critic: Trainee
     rollouts: Rollouts
+    rival: Rival
     audit: Array  # [lane] AUDIT; see `audit`
     schedule: Record
     rng: Array
@@ -90,6 +93,7 @@ def make_workspace(
         candidate=reserve.array(actor.weights.shape, actor.weights, np.float32),
         critic=network.make_trainee(reserve, len(taps.policy), 1, random),
         rollouts=make_rollouts(reserve, plant, taps, points),
+        rival=make_rival(reserve, plant),
         audit=reserve.rows(LANES, AUDIT),
         schedule=reserve.record(SCHEDULE, reach=1.5 * k.least_reach),
         rng=generator(reserve, seed, 1),
