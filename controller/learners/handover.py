@@ -22,6 +22,8 @@ NEAR = 0.5
 PATIENCE = 32
 """For how many steps the running reward may stay under the floor and fall. A new setpoint takes fewer."""
 LONGEST_WAIT = 64 * PATIENCE
+STRANGE_WAIT = 2 * PATIENCE
+"""For how many steps the baseline deals with an error unlike any that the model was fitted to."""
 
 REWARDS = {
     "baseline_rows": int,  # How many paid steps a baseline has driven, ...

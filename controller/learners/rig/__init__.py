@@ -49,7 +49,7 @@ class RigLearner(Learner):
     name = "rig"
     trains_in_slack = takes_baseline = True
     tuning = Tuning()
-    ADDED_COLUMNS = ("policy.noises",)
+    ADDED_COLUMNS = ("policy.noises", "experience.errors")
     SETTINGS = BASE_SETTINGS | {
         "discount": replace(
             BASE_SETTINGS["discount"],

@@ -31,6 +31,8 @@ def _keep_inbox(
             watch.since = max(watch.since - gone, 0)
             watch.earlier_change = max(watch.earlier_change - gone, 0)
         experience.keep(e, p.plant, live.inbox, row % INBOX_ROWS, row == progress.kept)
+        if experience.meets_strange_error(e, p.plant):
+            live.handover.wait = max(live.handover.wait, handover.STRANGE_WAIT)
         progress.kept, e.counts.delay = row + 1, progress.delay
         policy.trust.floor = handover.floor(e.counts.baseline_mean, e.counts.baseline_worst)
         scaling.pace_exploring(p, e.counts, policy.style)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controller.learners import handover
-from controller.learners.rig.history import Log, copy_row, make_log
+from controller.learners.rig.history import Log, copy_row, make_log, shortest
 from controller.learners.rig.layout import Layout
 from controller.numerics.compiling import compiled, inlined
 from controller.numerics.memory import Array, Record, Reserve, columns
@@ -18,6 +18,8 @@ WILD_REWARD = 10.0
 SETTLED_ROWS = 16
 """No reward is called wild before this many are known."""
 KEPT_ENDINGS = 128
+STRANGE, LEAST_STRANGE = 2.0, 0.125
+"""An error is strange past this many times the largest of its sign so far, plus this share of their range."""
 
 COUNTS = columns(
     rows=int,
@@ -39,6 +41,7 @@ class Experience(NamedTuple):
     log: Log
     endings: Array  # A ring of the rows at which episodes terminated. One that has gone is 0.
     setpoints: Array  # [follow] RANGE that its setpoints have covered
+    errors: Array  # [follow] RANGE of its setpoint less its reading
     counts: Record
 
 
@@ -47,6 +50,7 @@ def make_experience(reserve: Reserve, spec: Spec, rows: int) -> Experience:
         log=make_log(reserve, rows, spec.dimensions, len(spec.drives)),
         endings=reserve.array(KEPT_ENDINGS, 0, np.int64),
         setpoints=reserve.rows(len(spec.follows), RANGE),
+        errors=reserve.rows(len(spec.follows), RANGE),
         counts=reserve.record(COUNTS, old_weight=1.0),
     )
 
@@ -86,6 +90,19 @@ def keep(e: Experience, plant: Layout, source: Log, row: int, follows_on: bool) 
         covered.high = max(covered.high, setpoint) if counts.seen else setpoint
     counts.rows += 1
     counts.seen += 1
+
+
+@inlined
+def meets_strange_error(e: Experience, plant: Layout) -> bool:
+    """Whether the newest row's error is unlike all before it. The next one like it will not be."""
+    state, strange = e.log.states[e.counts.rows - 1], False
+    for i in range(len(plant.follows)):
+        follow, seen = plant.follows[i], e.errors[i]
+        error = shortest(state[follow.setpoint] - state[follow.reading], plant.periods[follow.reading])
+        margin = LEAST_STRANGE * (seen.high - seen.low)
+        strange |= not STRANGE * seen.low - margin <= error <= STRANGE * seen.high + margin
+        seen.low, seen.high = min(seen.low, error), max(seen.high, error)
+    return strange
 
 
 @inlined

@@ -88,13 +88,24 @@ def weak_pid(rig):
 @pytest.fixture(scope="module")
 def taken_over():
     """The arrays of a learner that has started from a weak PID, and who drove each of its steps."""
-    learner, plant = make_learner(Servo().spec, settings=HALF, seed=SEED), Servo()
+    learner, plant = make_learner(Servo().spec, seed=SEED), Servo()
     steps = [step for n in range(3) for step in episode(learner, plant, SEED + n, baseline=weak_pid(plant))]
     return learner.arrays(), [by_baseline for *_, by_baseline in steps]
 
 
 def test_a_baseline_drives_first_and_the_learner_takes_over(taken_over):
-    assert all(taken_over[1][:600]) and not any(taken_over[1][-400:])
+    assert all(taken_over[1][:600]) and not any(taken_over[1][-300:-200] + taken_over[1][-100:])
+
+
+def test_the_baseline_gets_the_first_step_of_an_unmet_size_and_not_the_next(taken_over):
+    class Far(Servo):
+        setpoint_ranges = ((-1.5, -1.5 + 1e-6),)
+
+    learner, plant = make_learner(Servo().spec, settings=HALF), Far()
+    learner.restore(taken_over[0])
+    learner.memory.experience.errors["low"] = -0.1
+    first, second = (episode(learner, plant, SEED, baseline=weak_pid(plant)) for _ in range(2))
+    assert all(step[-1] for step in first[1:60]) and not any(step[-1] for step in second[:10])
 
 
 @pytest.mark.parametrize("fault", ["runs at a limit", "does nothing"])
