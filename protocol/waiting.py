@@ -28,10 +28,12 @@ class Waiter:
     def adapt(self, period: float) -> None:
         """Set how long to spin on either side of an expected event."""
         self.margin = {"always": math.inf, "never": 0.0}.get(self._spin, _MARGIN)
+        real_time = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
         if self._spin == "auto" and spins_throughout(period):
             # Linux stops a real-time thread that never sleeps for 50 ms in every second.
-            real_time = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
             self.margin = period / 5 if real_time else 2 * period
+        # A loop that sleeps changes cores too often, and a real-time one could starve a thread beside it.
+        self._keeps_a_core = self.margin > period > 0 and spins_throughout(period) and not real_time
 
     def wait(self, until: float, expected: float) -> bytes | None:
         """The next message, or None once it is `until`. Spins while the time is near `expected`."""
@@ -54,6 +56,8 @@ class Waiter:
         """Call it after sending. If the message's next hop is waiting for this core, it then goes first."""
         if self._spun:
             _yield()
+            if self._keeps_a_core:
+                self.link.keep_close()
 
     def _note_crowding(self, now: float) -> float:
         """Where other programs want the core, a yield costs a whole time slice and sleeping is quicker."""

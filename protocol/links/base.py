@@ -53,6 +53,9 @@ class Link(ABC):
         """
         return f"nothing answers at {self.name}"
 
+    def keep_close(self) -> None:  # noqa: B027
+        """Bring any thread that carries the messages to the caller's core."""
+
     def close(self) -> None:  # noqa: B027
         """Let go of the socket or port."""
 

@@ -8,6 +8,7 @@ from zmq.backend import Socket as Bare  # zmq.Socket wraps these calls in Python
 
 from protocol.links.base import Link
 from protocol.links.endpoint import Endpoint
+from protocol.links.io_thread import IoThread
 
 _EVENTS, _READABLE, _MORE_TO_READ = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
 _NO_WAIT, _MORE_TO_SEND = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
@@ -17,7 +18,9 @@ _LARGEST_READ = 65_536  # A peer that sends more is disconnected. Less is read, 
 class _ZeroMQLink(Link):
     def __init__(self, kind: int, address: str, key: str | Path | None) -> None:
         super().__init__(address)
-        self._endpoint = Endpoint(kind, address, key)
+        self._io_thread = IoThread()
+        with self._io_thread.starting():
+            self._endpoint = Endpoint(kind, address, key)
         self._socket = self._endpoint.socket
         self._signal = [int(self._socket.fd)]
 
@@ -26,6 +29,9 @@ class _ZeroMQLink(Link):
         if Bare.get(self._socket, _EVENTS) & _READABLE:  # type: ignore[operator]
             return True
         return timeout > 0 and bool(select(self._signal, (), (), timeout)[0]) and self._readable(0)
+
+    def keep_close(self) -> None:
+        self._io_thread.keep_close()
 
     def close(self) -> None:
         self._endpoint.close()
