@@ -16,7 +16,7 @@ def main():
     cpus = sorted(os.sched_getaffinity(0))
     vectors = "AVX-512" if has_wide_vectors() else "narrower vectors than AVX-512's"
     print(f"{platform.machine()} with {vectors}, and Python {platform.python_version()}.")
-    print("Nothing is pinned: every process, ours", end=" ")
+    print("Every process, ours", end=" ")
     print(
         f"and the peers', may run on CPUs {cpus} at normal priority. Load before: {os.getloadavg()[0]:.2f}."
     )

@@ -1,6 +1,7 @@
 """The round trip from a state's sending to its action's arrival, as the plant times it."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,10 @@ def _take_turns(sheet, title, entrants, rounds):
 def against_peers(sheet):
     for link, (echo, flags) in LINKS.items():
         ours = {name: _ours(*words, *flags) for name, words in MAIN_LEARNERS.items()}
-        ratios = _take_turns(sheet, f"over {link}", {"bare echo": _peer(round_trips, echo), **ours}, ROUNDS)
+        entrants = {"bare echo": _peer(round_trips, echo), **ours}
+        if echo is zeromq_echo:
+            entrants["echo, with ZeroMQ's thread placed"] = _peer(round_trips, partial(echo, placed=True))
+        ratios = _take_turns(sheet, f"over {link}", entrants, ROUNDS)
         for name in ours:
             sheet.target(f"{name} over {link}: median round trip, in echoes", ratios[name][0], "at most", 1.3)
             sheet.target(f"{name} over {link}: p99 round trip, in echoes", ratios[name][1], "at most", 2)

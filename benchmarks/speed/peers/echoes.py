@@ -15,6 +15,7 @@ import msgpack
 import zmq
 
 from controller.runtime.demo import free_address
+from protocol.links.io_thread import IoThread
 
 STATE = [6, 2**31, 1000, [0.5, 0.5], -1.0, 1, 1, 0, 50, 0]
 
@@ -49,26 +50,35 @@ def _ready(socket, spin):
     return socket
 
 
-def _zeromq_controller(address, spin):
-    socket = zmq.Context().socket(zmq.DEALER)
+def _socket(context, kind, placed):
+    """With what to call after a send. If `placed`, that brings ZeroMQ's thread close, as tickwise does."""
+    with (thread := IoThread()).starting():
+        return context.socket(kind), thread.keep_close if placed else lambda: None
+
+
+def _zeromq_controller(address, spin, placed):
+    socket, keep_close = _socket(zmq.Context(), zmq.DEALER, placed)
     socket.connect(address)
     socket.send(b"")
     while True:
         state = msgpack.unpackb(_ready(socket, spin).recv())
         socket.send(msgpack.packb([3, state[1], state[2], 1]))
+        keep_close()
 
 
 @contextlib.contextmanager
-def zeromq_echo(spin=True):
+def zeromq_echo(spin=True, placed=False):
     """Yields a function that makes one exchange."""
-    with zmq.Context() as context, context.socket(zmq.ROUTER) as socket:
+    socket, keep_close = _socket(context := zmq.Context(), zmq.ROUTER, placed)
+    with context, socket:
         socket.bind(address := free_address())
-        with other_process(_zeromq_controller, address, spin):
+        with other_process(_zeromq_controller, address, spin, placed):
             peer = socket.recv_multipart()[0]
 
             def call():
                 socket.send(peer, zmq.SNDMORE)
                 socket.send(msgpack.packb(STATE, use_single_float=True))
+                keep_close()
                 _ready(socket, spin).recv()
                 msgpack.unpackb(socket.recv())
 
