@@ -25,21 +25,28 @@ def demo(*words):
         return summary_of("demo", *words, "--no-save", "--telemetry", f"ipc://{folder}/telemetry")
 
 
+def trips_of(summary):
+    """Every round trip of a run, as its histogram has them."""
+    bins = summary["histograms"]["round_trip"]
+    return np.repeat(bins["us"], bins["counts"])
+
+
+def pooled(rounds, *percents):
+    """Of all rounds together.
+
+    One round's p99 depends on whether its ticks happen to fall on the kernel's timer interrupts.
+    """
+    return np.percentile(np.concatenate(rounds), percents)
+
+
 def _ours(*words):
-    def trips(count, rate):
-        figures = demo(*words, "--steps", count, "--rate", rate)["round_trip_us"]
-        return figures["p50"], figures["p99"]
-
-    return trips
-
-
-def _peer(function, *first, **options):
-    return lambda count, rate: tuple(np.percentile(function(*first, count, rate, **options), (50, 99)))
+    return lambda count, rate: trips_of(demo(*words, "--steps", count, "--rate", rate))
 
 
 def _take_turns(sheet, title, entrants, rounds):
-    """The first is the yardstick. Returns each one's ratios to it, of medians over rounds."""
-    figures = np.median([[run(TICKS, RATE) for run in entrants.values()] for _ in range(rounds)], axis=0)
+    """The first is the yardstick. Returns each one's ratios to it."""
+    trips = [[run(TICKS, RATE) for run in entrants.values()] for _ in range(rounds)]
+    figures = np.array([pooled(own, 50, 99) for own in zip(*trips, strict=True)])
     sheet.table(f"Round trip at {RATE:,} Hz {title}, µs", "", "p50", "p99", "Ratios to the first")
     for name, own in zip(entrants, figures, strict=True):
         sheet.row(name, *own, tuple(own / figures[0]))
@@ -49,17 +56,16 @@ def _take_turns(sheet, title, entrants, rounds):
 def against_peers(sheet):
     for link, (echo, flags) in LINKS.items():
         ours = {name: _ours(*words, *flags) for name, words in MAIN_LEARNERS.items()}
-        entrants = {"bare echo": _peer(round_trips, echo), **ours}
-        if echo is zeromq_echo:
-            entrants["echo, with ZeroMQ's thread placed"] = _peer(round_trips, partial(echo, placed=True))
+        tuned = partial(round_trips, partial(echo, tuned=True))
+        entrants = {"bare echo": partial(round_trips, echo), **ours, "tuned echo": tuned}
         ratios = _take_turns(sheet, f"over {link}", entrants, ROUNDS)
         for name in ours:
             sheet.target(f"{name} over {link}: median round trip, in echoes", ratios[name][0], "at most", 1.3)
             sheet.target(f"{name} over {link}: p99 round trip, in echoes", ratios[name][1], "at most", 2)
     blocking = {
-        "dm_env_rpc": _peer(dm_env_rpc_step),
-        "Gymnasium AsyncVectorEnv": _peer(async_vector_step),
-        "bare pyzmq echo that blocks": _peer(round_trips, zeromq_echo, spin=False),
+        "dm_env_rpc": dm_env_rpc_step,
+        "Gymnasium AsyncVectorEnv": async_vector_step,
+        "bare pyzmq echo that blocks": partial(round_trips, zeromq_echo, spin=False),
         **{
             f"{name}, --spin never": _ours(*words, "--spin", "never") for name, words in MAIN_LEARNERS.items()
         },

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed import plants
-from benchmarks.speed.links import RATE, SARSA, demo
+from benchmarks.speed.links import RATE, SARSA, demo, pooled, trips_of
 from controller import save_learner
 from controller.runtime.demo import free_address
 from protocol.links import open_link
@@ -45,12 +45,13 @@ def watched(sheet, folder):
                 assert b"watching" in viewer.stderr.readline()
             files = "--checkpoint", folder / f"{n}.ckpt", "--record", folder / f"{n}.ticks"
             busy = summary_of(*words, "--telemetry", address, *files)
-        rounds.append([(s["round_trip_us"]["p99"], 100 * s["missed"] / TICKS) for s in (bare, busy)])
-    print("\nEach round's p99, without / with:", ", ".join(f"{a[0]:.0f} / {b[0]:.0f}" for a, b in rounds))
+        rounds.append((bare, busy))
     sheet.table(f"Saving, recording and three viewers at {RATE:,} Hz", "", "p99 round trip, µs", "% missed")
-    for title, figures in zip(("without", "with"), medians := np.median(rounds, axis=0), strict=True):
-        sheet.row(title, *figures)
-    change = 100 * (medians[1, 0] / medians[0, 0] - 1)
+    tails = []
+    for title, runs in zip(("without", "with"), zip(*rounds, strict=True), strict=True):
+        tails.extend(pooled([trips_of(s) for s in runs], 99))
+        sheet.row(title, tails[-1], 100 * np.mean([s["missed"] / TICKS for s in runs]))
+    change = 100 * (tails[1] / tails[0] - 1)
     sheet.target("saving, recording and three viewers: % on the p99 round trip", change, "under", 20)
 
 

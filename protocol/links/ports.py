@@ -1,6 +1,7 @@
 """Serial ports as streams of bytes. A port that has gone raises OSError."""
 
 import contextlib
+import functools
 import os
 import queue
 import re
@@ -9,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 from select import select
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import serial
@@ -17,6 +18,7 @@ import serial
 from protocol.errors import TickwiseError, UsageError
 
 _CHUNK = 4096
+_NO_BYTES = bytes(4)  # A count of 0, as a C int.
 _CONNECT_TIMEOUT = 2.0
 _MOST_UNSENT = 64
 _PTY = re.compile(r"/dev/(pts/|ttys)\d+")
@@ -34,13 +36,18 @@ class Descriptor:
     """A POSIX terminal, used directly, since pyserial's reads take three times as long."""
 
     def __init__(self, descriptor: int, cleanup: contextlib.ExitStack) -> None:
+        import fcntl
+        import termios
+
         self._descriptor, self._watched, self._cleanup = descriptor, [descriptor], cleanup
+        self._count_waiting = functools.partial[Any](fcntl.ioctl, descriptor, termios.FIONREAD, _NO_BYTES)
 
     def fileno(self) -> int:
         return self._descriptor
 
     def read(self, timeout: float) -> bytes:
-        if not select(self._watched, (), (), timeout)[0]:
+        # Even with no timeout, Linux's select sleeps while a terminal's bytes are on their way.
+        if not (select(self._watched, (), (), timeout)[0] if timeout else self._count_waiting() != _NO_BYTES):
             return b""
         if data := os.read(self._descriptor, _CHUNK):
             return data

@@ -1,12 +1,14 @@
 """The floor: a state and an action as msgpack between two processes, with nothing else.
 
-Both ends spin and yield, which is the quickest way to wait, unless they are told to block.
+Both ends spin and yield, unless they are told to block. A `tuned` echo also waits as tickwise does.
 """
 
 import contextlib
+import fcntl
 import math
 import multiprocessing
 import os
+import termios
 import tty
 from select import select
 from time import perf_counter as clock
@@ -50,14 +52,14 @@ def _ready(socket, spin):
     return socket
 
 
-def _socket(context, kind, placed):
-    """With what to call after a send. If `placed`, that brings ZeroMQ's thread close, as tickwise does."""
+def _socket(context, kind, tuned):
+    """With what to call after a send. If `tuned`, that brings ZeroMQ's thread close, as tickwise does."""
     with (thread := IoThread()).starting():
-        return context.socket(kind), thread.keep_close if placed else lambda: None
+        return context.socket(kind), thread.keep_close if tuned else lambda: None
 
 
-def _zeromq_controller(address, spin, placed):
-    socket, keep_close = _socket(zmq.Context(), zmq.DEALER, placed)
+def _zeromq_controller(address, spin, tuned):
+    socket, keep_close = _socket(zmq.Context(), zmq.DEALER, tuned)
     socket.connect(address)
     socket.send(b"")
     while True:
@@ -67,12 +69,12 @@ def _zeromq_controller(address, spin, placed):
 
 
 @contextlib.contextmanager
-def zeromq_echo(spin=True, placed=False):
+def zeromq_echo(spin=True, tuned=False):
     """Yields a function that makes one exchange."""
-    socket, keep_close = _socket(context := zmq.Context(), zmq.ROUTER, placed)
+    socket, keep_close = _socket(context := zmq.Context(), zmq.ROUTER, tuned)
     with context, socket:
         socket.bind(address := free_address())
-        with other_process(_zeromq_controller, address, spin, placed):
+        with other_process(_zeromq_controller, address, spin, tuned):
             peer = socket.recv_multipart()[0]
 
             def call():
@@ -85,29 +87,36 @@ def zeromq_echo(spin=True, placed=False):
             yield call
 
 
-def _read(descriptor, spin):
-    while spin and not select([descriptor], (), (), 0)[0]:
+def _has_bytes(descriptor, tuned):
+    """If `tuned`, it asks as tickwise does, which never sleeps."""
+    if tuned:
+        return fcntl.ioctl(descriptor, termios.FIONREAD, b"\0\0\0\0") != b"\0\0\0\0"
+    return select([descriptor], (), (), 0)[0]
+
+
+def _read(descriptor, spin, tuned):
+    while spin and not _has_bytes(descriptor, tuned):
         os.sched_yield()
     return msgpack.unpackb(os.read(descriptor, 4096))
 
 
-def _pty_controller(path, spin):
+def _pty_controller(path, spin, tuned):
     descriptor = os.open(path, os.O_RDWR | os.O_NOCTTY)
     while True:
-        state = _read(descriptor, spin)
+        state = _read(descriptor, spin, tuned)
         os.write(descriptor, msgpack.packb([3, state[1], state[2], 1]))
 
 
 @contextlib.contextmanager
-def pty_echo(spin=True):
+def pty_echo(spin=True, tuned=False):
     ours, theirs = os.openpty()
     tty.setraw(theirs)
 
     def call():
         os.write(ours, msgpack.packb(STATE, use_single_float=True))
-        _read(ours, spin)
+        _read(ours, spin, tuned)
 
-    with open(ours), open(theirs), other_process(_pty_controller, os.ttyname(theirs), spin):
+    with open(ours), open(theirs), other_process(_pty_controller, os.ttyname(theirs), spin, tuned):
         yield call
 
 
