@@ -18,7 +18,7 @@ SNAPSHOT_EVERY = 1.0
 _MOST_EPISODES = 128  # Between two statuses.
 _QUEUE = 512  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
 _LARGEST = 1 << 20
-_MORE = int(zmq.SNDMORE)
+_MORE, _MORE_TO_READ, _EVENTS, _READABLE = map(int, (zmq.SNDMORE, zmq.RCVMORE, zmq.EVENTS, zmq.POLLIN))
 
 
 class Publisher:
@@ -107,13 +107,21 @@ class Subscriber:
         self._endpoint.socket.heartbeat_timeout = 5000
         self._endpoint.connect()
 
+    @property
+    def has_more(self) -> bool:
+        return bool(Bare.get(self._endpoint.socket, _EVENTS) & _READABLE)  # type: ignore[operator]
+
     def receive(self, timeout: float) -> tuple[str, dict[str, Any]] | None:
         """A topic and its map. None if nothing came in time, or what came is not telemetry."""
-        if not self._endpoint.socket.poll(round(timeout * 1000)):
+        socket = self._endpoint.socket
+        if not (self.has_more or socket.poll(round(timeout * 1000))):
             self._endpoint.check_handshake()
             return None
+        parts = [Bare.recv(socket)]
+        while Bare.get(socket, _MORE_TO_READ):
+            parts.append(Bare.recv(socket))
         try:
-            topic, payload = self._endpoint.socket.recv_multipart()
+            topic, payload = parts
             return topic.decode(), dict(msgpack.unpackb(payload))
         except (ValueError, TypeError):
             return None
