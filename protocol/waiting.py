@@ -9,7 +9,7 @@ from protocol.links.base import Link
 
 SPIN_CHOICES = ("auto", "always", "never")
 _MARGIN = 0.0003  # Covers a sleeper's usual lateness.
-_yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 def spins_throughout(period: float) -> bool:
@@ -46,7 +46,7 @@ class Waiter:
             if not self._spun:
                 payload = receive((min(start, until) if now < start else until) - now)
                 continue
-            _yield()  # ZeroMQ's own thread may need this core.
+            yield_core()  # ZeroMQ's own thread may need this core.
             if clock() - now > 0.001:
                 start = max(start, self._note_crowding(now))
             payload = receive(0.0)
@@ -55,7 +55,7 @@ class Waiter:
     def make_way(self) -> None:
         """Call it after sending. If the message's next hop is waiting for this core, it then goes first."""
         if self._spun:
-            _yield()
+            yield_core()
             if self._keeps_a_core:
                 self.link.keep_close()
 

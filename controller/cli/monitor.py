@@ -15,6 +15,7 @@ from controller.metrics.telemetry import DEFAULT_ADDRESS, Subscriber
 from controller.runtime.commands.client import send, watched_run
 from protocol.command_line import duration, say
 from protocol.errors import TickwiseError
+from protocol.waiting import yield_core
 
 _KEY_POLL, _POLL = 0.02, 1.0
 
@@ -55,6 +56,7 @@ def main(args: argparse.Namespace) -> None:
         while (left := ends_at - time.monotonic()) > 0:
             if typed := pressed():
                 progress.say(_refusals(keys.commands(typed), viewer, address, args.key))
+            yield_core()  # Messages come in bursts, and a control loop may be waiting for this core.
             viewer.prompt(keys.prompt * steers)
             if not (message := subscriber.receive(min(_KEY_POLL if steers else _POLL, left))):
                 viewer.hear_nothing()

@@ -18,7 +18,8 @@ SNAPSHOT_EVERY = 1.0
 _MOST_EPISODES = 128  # Between two statuses.
 _QUEUE = 512  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
 _LARGEST = 1 << 20
-_MORE, _MORE_TO_READ, _EVENTS, _READABLE = map(int, (zmq.SNDMORE, zmq.RCVMORE, zmq.EVENTS, zmq.POLLIN))
+_MORE, _MORE_TO_READ = int(zmq.SNDMORE), int(zmq.RCVMORE)
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 
 
 class Publisher:

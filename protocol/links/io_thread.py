@@ -23,7 +23,7 @@ class IoThread:
         """Around the making of a context's first socket."""
         before = set(_THREADS.glob("*"))
         yield
-        if started := set(_THREADS.glob("*")) - before:
+        if (started := set(_THREADS.glob("*")) - before) and hasattr(os, "sched_setaffinity"):
             self._started, self._own_core = started, ctypes.PyDLL(None).sched_getcpu
 
     def keep_close(self) -> None:

@@ -66,7 +66,7 @@ def test_100_000_ticks_bring_no_growth_and_no_collection(kind, tmp_path):
 
 
 def test_spinning_brings_no_growth(monkeypatch):
-    monkeypatch.setattr(waiting, "_yield", int)
+    monkeypatch.setattr(waiting, "yield_core", int)
     answers = itertools.cycle([None, None, b"state"])
     waiter, blocks = waiting.Waiter(SimpleNamespace(receive=lambda _: next(answers)), "always"), [0, 0]
     for lap in range(2):

@@ -47,7 +47,8 @@ class Housekeeping:
             self._copy()
         elif snapshots.judge.candidate:
             snapshots.start_best()
-            self._copy()
+            if not self._loop.connection.period:  # In real time, the next episode's first state goes first.
+                self._copy()
         elif now >= self._report_at or self._journal.count >= self._report_by_row:
             self._report(now)
         elif now >= self._save_at:

@@ -66,7 +66,7 @@ class Snapshots:
         self.copying = self._copy_newest()
 
     def start_best(self) -> None:
-        self.copying = self._copy_best()
+        self._loop.being_copied, self.copying = True, self._copy_best()
 
     def copy(self, until: float) -> None:
         """At least one piece, and more while there is time."""
