@@ -52,7 +52,6 @@ def main(args: argparse.Namespace) -> None:
     ):
         say(f"watching {address}; Ctrl-C stops")
         viewer, keys, ends_at = Viewer(progress), Keys(), time.monotonic() + args.length
-        as_json = json.JSONEncoder(default=str).encode
         while (left := ends_at - time.monotonic()) > 0:
             if typed := pressed():
                 progress.say(_refusals(keys.commands(typed), viewer, address, args.key))
@@ -60,8 +59,7 @@ def main(args: argparse.Namespace) -> None:
             viewer.prompt(keys.prompt * steers)
             if not (message := subscriber.receive(min(_KEY_POLL if steers else _POLL, left))):
                 viewer.hear_nothing()
-                sys.stdout.flush()
             elif args.json:
-                print(as_json({"topic": message[0]} | message[1]), flush=not subscriber.has_more)
+                print(json.dumps({"topic": message[0]} | message[1], default=str), flush=True)
             else:
                 viewer.hear(*message)

@@ -18,8 +18,7 @@ SNAPSHOT_EVERY = 1.0
 _MOST_EPISODES = 128  # Between two statuses.
 _QUEUE = 512  # Messages held for a viewer that stalls. Later ones are dropped, for that viewer alone.
 _LARGEST = 1 << 20
-_MORE, _MORE_TO_READ = int(zmq.SNDMORE), int(zmq.RCVMORE)
-_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
+_MORE = int(zmq.SNDMORE)
 
 
 class Publisher:
@@ -108,21 +107,13 @@ class Subscriber:
         self._endpoint.socket.heartbeat_timeout = 5000
         self._endpoint.connect()
 
-    @property
-    def has_more(self) -> bool:
-        return bool(Bare.get(self._endpoint.socket, _EVENTS) & _READABLE)  # type: ignore[operator]
-
     def receive(self, timeout: float) -> tuple[str, dict[str, Any]] | None:
         """A topic and its map. None if nothing came in time, or what came is not telemetry."""
-        socket = self._endpoint.socket
-        if not (self.has_more or socket.poll(round(timeout * 1000))):
+        if not self._endpoint.socket.poll(round(timeout * 1000)):
             self._endpoint.check_handshake()
             return None
-        parts = [Bare.recv(socket)]
-        while Bare.get(socket, _MORE_TO_READ):
-            parts.append(Bare.recv(socket))
         try:
-            topic, payload = parts
+            topic, payload = self._endpoint.socket.recv_multipart()
             return topic.decode(), dict(msgpack.unpackb(payload))
         except (ValueError, TypeError):
             return None
