@@ -21,6 +21,11 @@ def claim_processor(cpu: int | None, priority: int | None) -> Iterator[str]:
             yield f"no SCHED_FIFO: {_reason(error)}; it needs CAP_SYS_NICE or an rtprio limit (ulimit -r)"
 
 
+def is_real_time() -> bool:
+    """Whether this thread runs under SCHED_FIFO."""
+    return hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
+
+
 def lock_memory() -> Iterator[str]:
     """Yields the refusal, if any. Call it once all memory is reserved."""
     try:

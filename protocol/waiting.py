@@ -6,6 +6,7 @@ import time
 from time import perf_counter as clock
 
 from protocol.links.base import Link
+from protocol.realtime import is_real_time
 
 SPIN_CHOICES = ("auto", "always", "never")
 _MARGIN = 0.0003  # Covers a sleeper's usual lateness.
@@ -28,12 +29,12 @@ class Waiter:
     def adapt(self, period: float) -> None:
         """Set how long to spin on either side of an expected event."""
         self.margin = {"always": math.inf, "never": 0.0}.get(self._spin, _MARGIN)
-        real_time = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
+        real_time = is_real_time()
         if self._spin == "auto" and spins_throughout(period):
             # Linux stops a real-time thread that never sleeps for 50 ms in every second.
             self.margin = period / 5 if real_time else 2 * period
         # A loop that sleeps changes cores too often, and a real-time one could starve a thread beside it.
-        self._keeps_a_core = self.margin > period > 0 and spins_throughout(period) and not real_time
+        self._keeps_a_core = spins_throughout(period) and self.margin > period and not real_time
 
     def wait(self, until: float, expected: float) -> bytes | None:
         """The next message, or None once it is `until`. Spins while the time is near `expected`."""

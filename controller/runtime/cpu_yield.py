@@ -3,6 +3,8 @@
 import os
 from time import perf_counter as clock
 
+from protocol.realtime import is_real_time
+
 _CROWDED = 0.001  # A yield this long went to a program that doesn't yield back.
 _REST = 0.2  # There is then no yielding for this long, so that a loaded machine cannot starve the training.
 _IN_TRANSIT, _TRANSIT_PARTS = 60e-6, 16  # How long that is, and at most one in this many parts of a period.
@@ -34,8 +36,7 @@ class TrainingShare:
     """
 
     def __init__(self) -> None:
-        fifo = hasattr(os, "SCHED_FIFO") and os.sched_getscheduler(0) == os.SCHED_FIFO
-        self.value = self._most = _FIFO_SHARE if fifo else 1.0
+        self.value = self._most = _FIFO_SHARE if is_real_time() else 1.0
 
     def adapt(self, overrun: float) -> None:
         """`overrun` is how long after the slack's end the loop came back from training."""
